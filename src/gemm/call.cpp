@@ -124,7 +124,10 @@ std::optional<Operand> Call::operand_as(std::size_t index, Major major) const {
   if (array.*lines.step != 1) return std::nullopt;
   const bool forward = array.*lines.stride >= lines.length &&
                        std::ranges::none_of(array.batch_strides, [](i64 stride) { return stride < 0; });
-  const std::uint8_t alignment = line_alignment(named, array, array.*lines.stride, sizes());
+  // A group starts at any row, and so anywhere within a line that runs down the rows.
+  const bool starts_anywhere = arguments_->form() == Form::grouped && index == 0 && major == Major::mn;
+  const std::uint8_t alignment =
+      line_alignment(named, array, starts_anywhere ? 1 : array.*lines.stride, sizes());
   return Operand{named.dtype, major, std::max(alignment, static_cast<std::uint8_t>(size_of(named.dtype))),
                  forward};
 }

@@ -49,6 +49,7 @@ UNALIGNED_PRODUCTS = [
     Product(333, 520, 514, "f16", epilogue="mixed", batch=(2, 3), offset=2),
     Product(13, 1001, 1101, "bf16", epilogue="swiglu", offset=1),
     Product(333, 521, 1101, "i8"),
+    Grouped(1900, 520, 300, "bf16", "cr", sizes=UNEVEN, **ALIGNED),
     Product(333, 521, 301, "f32", "rr", options={"tf32": True}),
 ]
 
@@ -58,6 +59,7 @@ SCALAR_PRODUCTS = [
     Product(133, 221, 63, "f64", "cr", "mixed", batch=(2,)),
     Product(133, 221, 63, "e5m2", "rr", "gelu"),
     Product(133, 221, 63, "i8", "cc"),
+    Grouped(1900, 221, 63, "f32", "cr", sizes=UNEVEN, **ALIGNED),
 ]
 
 CASES = [

@@ -24,6 +24,13 @@ def test_uneven_groups(route, product):
     route.check(product)
 
 
+@pytest.mark.parametrize(("dtype", "element_bytes"), [("i8", 1), ("f16", 2), ("f32", 4)])
+def test_no_alignment_is_assumed_where_groups_start_within_a_column(dtype, element_bytes):
+    a, weights = tw.Spec((256, 64), dtype, "col"), tw.Spec((4, 64, 64), dtype)
+    planned = tw.plan_grouped(a, weights, tw.Spec((4,), "i32"), target="sm_80")
+    assert f"a_alignment = {element_bytes};" in planned.source
+
+
 @pytest.mark.parametrize("layouts", ["rc", "rr", "cr"])
 def test_one_large_group_among_many_small(layouts):
     Grouped(1200, 70, 2100, "f32", layouts, "gelu", sizes=(1000, *[1] * 199)).on("cpu").check()
