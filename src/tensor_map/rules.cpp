@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::int64_t max_extent = std::uint64_t{1} << 32U;
 constexpr std::int64_t stride_limit_bytes = std::uint64_t{1} << 40U;
+constexpr std::int64_t max_coordinate = (std::uint64_t{1} << 31U) - 1;
 constexpr std::int64_t max_box_extent = 256;
 constexpr std::int64_t max_pixels = 1024;
 constexpr std::int64_t max_element_stride = 8;
@@ -215,8 +216,8 @@ void check_row(const char* name, std::int64_t count, MapElement element, int int
     refuse("{} covers {} elements; {} needs exactly 128", name, count, to_string(element));
   if (interleave == 0 && swizzle != 0 && bytes_of(count, element) > swizzle)
     refuse("{} covers {:g} bytes; it must fit the {}-byte swizzle", name, bytes_of(count, element), swizzle);
-  // cuda.h says so only of tiled maps, but the engine moves whole 16-byte units in either mode.
-  if (interleave == 0 && count * bits_of(element) % (16 * 8) != 0)
+  // cuda.h says so only of tiled maps with no interleave, but the driver holds every map to it.
+  if (count * bits_of(element) % (16 * 8) != 0)
     refuse("{} covers {:g} bytes; it must cover a multiple of 16", name, bytes_of(count, element));
 }
 
@@ -236,6 +237,24 @@ void check_corner(const char* name, const Dims& corner, int rank, std::span<int>
              limit - 1);
     // W comes first, as with the extents and as CUTLASS passes them, although cuda.h writes {D, H, W}.
     offsets[count - 1 - axis] = static_cast<int>(corner[axis]);
+  }
+}
+
+void check_bounding_box(const Dims& shape, const Im2colOptions& options) {
+  // With an interleave, the slices of channels come before the image's axes.
+  const int first_axis = options.interleave == 0 ? 1 : 2;
+  for (int index = 0; index < options.lower.size(); ++index) {
+    const int axis = first_axis + index;
+    const std::int64_t lower = options.lower[index];
+    const std::int64_t upper = options.upper[index];
+    const auto demand = [&](bool holds, const char* rule) {
+      if (!holds)
+        refuse("axis {} has extent {}, lower {} and upper {}; {}", axis, shape[axis], lower, upper, rule);
+    };
+    demand(shape[axis] + upper - lower >= 1, "the bounding box must not be empty");
+    // Coordinates have 32 bits and a sign, and the driver's own sums wrap beyond that.
+    demand(shape[axis] + std::max<std::int64_t>(upper, 0) - std::min<std::int64_t>(lower, 0) <= max_coordinate,
+           "the image and the bounding box must span less than 2^31");
   }
 }
 
@@ -274,14 +293,7 @@ Im2colArguments check_im2col(const RawTensor& array, const Im2colOptions& option
   const int rank = array.shape.size();
   check_corner("lower", options.lower, rank, checked.lower);
   check_corner("upper", options.upper, rank, checked.upper);
-  for (int axis = 1; axis < rank - 1; ++axis) {
-    const std::int64_t lower = options.lower[axis - 1];
-    const std::int64_t upper = options.upper[axis - 1];
-    if (array.shape[axis] + upper - lower < 1) {
-      refuse("axis {} has extent {}, lower {} and upper {}; the bounding box must not be empty", axis,
-             array.shape[axis], lower, upper);
-    }
-  }
+  check_bounding_box(array.shape, options);
   if (options.channels < 1 || options.channels > max_box_extent)
     refuse("channels is {}; expected 1 to 256", options.channels);
   if (options.pixels < 1 || options.pixels > max_pixels)

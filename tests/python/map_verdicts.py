@@ -22,7 +22,7 @@ def draw(rng, base):
     is_tiled = rng.random() < 0.5
     rank = pick(range(1 if is_tiled else 3, 6), [1, 2, 6])
     element = pick(list(BITS)[:13], list(BITS)[13:])
-    shape = [pick([1, 2, 7, 64, 128, 300], [0, 2**32, 2**32 + 1]) for _ in range(rank)]
+    shape = [pick([1, 2, 7, 64, 128, 300], [0, 2**31 - 2, 2**31, 2**32, 2**32 + 1]) for _ in range(rank)]
     strides, span = [], shape[-1] * BITS[element] // 8
     for extent in reversed(shape[:-1]):
         fitting = min(-(-span // 32) * 32, 2**41)

@@ -21,7 +21,7 @@ alignas(32) constexpr std::array<char, 32> memory{};
 
 TEST_F(Parameters, AllReachTheDriverForATiledMap) {
   const TensorView array{memory.data(), DType::f32, {1, 5, 4}, open(), {7, 8, 1}};
-  (void)TensorMap::tiled(array, {.box = {1, 4, 3},
+  (void)TensorMap::tiled(array, {.box = {1, 4, 8},
                                  .swizzle = 32,
                                  .l2_promotion = 256,
                                  .tf32 = true,
