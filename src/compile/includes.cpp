@@ -15,6 +15,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool is_in_word(unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; }
+
+std::string with_word_replaced(std::string_view text, std::string_view word, std::string_view by) {
+  std::string result;
+  while (!text.empty()) {
+    const std::string_view piece{text.begin(), std::max(std::ranges::find_if_not(text, is_in_word), text.begin() + 1)};
+    result += piece == word ? by : piece;
+    text.remove_prefix(piece.size());
+  }
+  return result;
+}
+
 /// Reads the pieces of one directive.
 class Cursor {
  public:
@@ -22,16 +34,23 @@ class Cursor {
 
   std::string_view word() {
     skip_blanks();
-    const auto* end =
-        std::ranges::find_if_not(rest_, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
-    const std::string_view found{rest_.begin(), end};
+    const std::string_view found{rest_.begin(), std::ranges::find_if_not(rest_, is_in_word)};
     rest_.remove_prefix(found.size());
     return found;
   }
 
-  void skip(char letter) {
+  bool skip(char letter) {
     skip_blanks();
-    if (rest_.starts_with(letter)) rest_.remove_prefix(1);
+    if (!rest_.starts_with(letter)) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  /// Nothing if no bracket opens here. Empty if the brackets hold anything but one word.
+  std::optional<std::string_view> word_in_brackets() {
+    if (!skip('(')) return std::nullopt;
+    const std::string_view found = word();
+    return skip(')') ? found : "";
   }
 
   /// A header's name after its opening quote or bracket, or nothing.
@@ -94,9 +113,20 @@ void IncludeScan::add_name(const std::string& name) {
 }
 
 bool IncludeScan::has_computed_include() const {
+  const auto is_not_itself = [&](const std::string& argument) {
+    return argument.empty() || name_macros_.contains(argument) || other_macros_.contains(argument);
+  };
   return std::ranges::any_of(included_macros_, [&](const std::string& macro) {
-    return other_macros_.contains(macro) || !name_macros_.contains(macro);
+    return other_macros_.contains(macro) || !name_macros_.contains(macro) ||
+           (arguments_.contains(macro) && std::ranges::any_of(arguments_.at(macro), is_not_itself));
   });
+}
+
+void IncludeScan::note_built_names(const std::string& macro) {
+  for (const NamePattern& pattern : patterns_[macro]) {
+    for (const std::string& argument : arguments_[macro])
+      pending_.push_back(with_word_replaced(pattern.name, pattern.parameter, argument));
+  }
 }
 
 void IncludeScan::note_includes(std::string_view text, const fs::path& folder) {
@@ -111,13 +141,25 @@ void IncludeScan::note_includes(std::string_view text, const fs::path& folder) {
     if (directive == "include" || directive == "include_next" || directive == "embed") {
       if (note(cursor.opened_name())) return;
       if (before.substr(before.rfind('\n') + 1).find("//") != std::string_view::npos) return;  // Mere prose.
-      if (const std::string_view macro = cursor.word(); !macro.empty()) included_macros_.emplace(macro);
+      const std::string macro{cursor.word()};
+      if (macro.empty()) return;
+      included_macros_.insert(macro);
+      if (const auto argument = cursor.word_in_brackets()) {
+        arguments_[macro].emplace(*argument);
+        note_built_names(macro);
+      }
     } else if (directive == "define") {
-      const std::string_view macro = cursor.word();
+      const std::string macro{cursor.word()};
+      const auto parameter = cursor.word_in_brackets();
       const std::string_view value = cursor.opened_name();
+      const bool is_pattern = parameter && !parameter->empty() && value.starts_with('<');
+      if (is_pattern) {
+        patterns_[macro].push_back({std::string{*parameter}, std::string{value.substr(1)}});
+        note_built_names(macro);
+      }
       // A string that is an absolute path is more likely data than a header.
-      const bool is_name = value.size() > 1 && value[1] != '/' && note(value);
-      (is_name ? name_macros_ : other_macros_).emplace(macro);
+      const bool is_name = !parameter && value.size() > 1 && value[1] != '/' && note(value);
+      (is_name || is_pattern ? name_macros_ : other_macros_).insert(macro);
     }
   });
   after_each(text, "__has_include", [&](Cursor cursor, std::string_view /*before*/) {

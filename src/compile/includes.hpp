@@ -35,7 +35,14 @@ class IncludeScan {
   [[nodiscard]] bool has_computed_include() const;
 
  private:
+  /// `#define MACRO(parameter) <name>`, as CUTLASS reaches the standard headers.
+  struct NamePattern {
+    std::string parameter;
+    std::string name;
+  };
+
   void note_includes(std::string_view text, const std::filesystem::path& folder);
+  void note_built_names(const std::string& macro);
   void follow();
 
   std::vector<std::filesystem::path> search_path_;
@@ -44,8 +51,10 @@ class IncludeScan {
   Digests headers_;
   std::set<std::filesystem::path> files_;
   std::set<std::string> included_macros_;
-  std::set<std::string> name_macros_;   ///< Defined as a quoted or bracketed name.
+  std::set<std::string> name_macros_;   ///< Defined as a quoted or bracketed name, or as a pattern.
   std::set<std::string> other_macros_;  ///< Defined as anything else.
+  std::map<std::string, std::vector<NamePattern>> patterns_;
+  std::map<std::string, std::set<std::string>> arguments_;  ///< That includes give each macro.
 };
 
 /// The position and digest of each file called `name` on the search path; empty if there is none.

@@ -16,8 +16,9 @@ import tilewright as tw
 
 
 @pytest.fixture(autouse=True)
-def _headers():
-    for target in "pvc", "sm_90a":
+def _headers(request):
+    """A GPU's owner needs only its maker's."""
+    for target in [tw.Device(request.getfixturevalue("gpu")).target] if "gpu" in request.fixturenames else ["pvc", "sm_90a"]:
         if reason := re.search("its headers are missing.*", plan(target).explain()):
             end_without(reason[0])
 
@@ -136,12 +137,14 @@ def test_ponte_vecchio_kernel_compiles_and_then_needs_no_headers(tmp_path, monke
 
 
 @pytest.mark.toolchain("nvrtc")
-def test_hopper_kernel_compiles_without_spills():
+def test_hopper_kernel_compiles_without_spills_and_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(tw.settings, "cache_dir", tmp_path)
     instance = Product(1100, 2200, 904, "bf16", "rr", "swiglu").on("cpu")
     hopper = instance.plan(
         device=None, target="sm_90a", family="cutlass", config={"tile_m": 128, "tile_n": 128}
     )
     assert not faults(hopper, hopper.compile())
+    assert len(tw.cache.list()) == 1
 
 
 class Planned(Instance):

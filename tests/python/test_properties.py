@@ -115,7 +115,8 @@ OPERATIONS = {
     "gelu({})": functional.gelu,
     "gelu_tanh({})": lambda x: functional.gelu(x, approximate="tanh"),
     "silu({})": functional.silu,
-    "hardswish({})": functional.hardswish,
+    # torch's own has a sixth in f32 on CUDA, even for f64.
+    "hardswish({})": lambda x: x * (x + 3).clamp(0, 6) / 6,
     "erf({})": torch.erf,
     "exp(sigmoid({}))": lambda x: x.sigmoid().exp(),
     "log(abs({}) + 1)": lambda x: x.abs().log1p(),

@@ -1,6 +1,7 @@
 """What changes while a process runs is not hidden by its caches."""
 
 import pytest
+from machines import Machine
 
 import tilewright as tw
 
@@ -28,3 +29,24 @@ def test_flags_that_nvcc_takes_from_the_environment(monkeypatch):
         monkeypatch.setenv("NVCC_APPEND_FLAGS", f"-DWORD=word_{word}")
         built = tw.build("int WORD = 1;", "cuda", kind="object", target="sm_80")
         assert f"word_{word}".encode() in built.read_bytes()
+
+
+@pytest.mark.toolchain("nvrtc")
+@pytest.mark.parametrize(
+    ("include", "is_kept"),
+    [
+        ("#include HEADER(config)", True),
+        ("#define which config\n#include HEADER(which)", False),
+        ("#include HEADER(../folder/config)", False),
+        ("#define QUOTE(name) #name\n#include QUOTE(folder/config)", False),
+    ],
+)
+def test_a_header_whose_name_a_macro_builds_for_nvrtc(tmp_path, include, is_kept):
+    (tmp_path / "folder").mkdir()
+    source = f"#define HEADER(f) <folder/f>\n{include}"
+    script = f"built = tw.compile({source!r}, 'cuda', 'sm_80', include_dirs=[{str(tmp_path)!r}])\n"
+    compiles = []
+    for word in "before", "afterwards", "afterwards":
+        (tmp_path / "folder/config").write_text(f'extern "C" __global__ void {word}() {{}}')
+        compiles.append(Machine(tmp_path / "cache").run(f"{script}assert b'{word}' in built.binary")["compiles"])
+    assert compiles == [1, 1, 0 if is_kept else 1]
