@@ -64,6 +64,8 @@ int slab_registers(const Shape& shape, const Problem& problem) {
     const bool along_columns = array.varies == (shape.transposed != 0 ? Varies::by_row : Varies::by_column);
     const int count = array.varies == Varies::by_element ? elements : (along_columns ? elements / 2 : 2);
     registers += packed ? count / 2 : count * std::max(size_of(array.dtype) / 4, 1);
+    // Each partial result has an address of its own, and a reduction keeps its distance from the edge.
+    if (array.fold != Fold::none) registers += (2 * count) + 1;
   };
   const auto pairs = [&](const ArrayAccess& array) {
     return shape.transposed == 0 && array.unit_stride && size_of(array.dtype) <= 2 && problem.n % 2 == 0 &&
