@@ -246,9 +246,26 @@ def test_gate_and_up_are_joined(symbolic):
     assert [entry.operation for entry in fused.report] == ["mm and mm"]
 
 
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize(
+    ("tokens", "expected"), [(3, ["acc", "(acc0 + x0), (acc1 + x1)"]), (40, ["acc", *["(acc + x0)"] * 2])]
+)
+def test_keys_and_values_of_few_tokens_share_a_kernel(tokens, expected, symbolic):
+    def attention(x, for_queries, for_keys, key_bias, for_values, value_bias):
+        queries = functional.linear(x, for_queries)
+        keys = functional.linear(x, for_keys, key_bias).mT.cumsum(-1)
+        return queries, keys, functional.linear(x, for_values, value_bias)
+
+    weights = random(2 * N, K), random(N, K), random(N), random(N, K), random(N)
+    assert Fused(attention, random(2, tokens, K), *weights, symbolic=symbolic).check().epilogues == expected
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        lambda x, y, u, v: (x @ u, (x @ v).relu()),
+        lambda x, y, u, v: (z := x @ u, x @ z.T),
+        lambda x, y, u, v: ((x @ u).cumsum(0), v.add_(1), x @ v.T),
         lambda x, y, u, v: (x @ u) * (y @ v),
         lambda x, y, u, v: (z := x @ u) * (x @ (v * z.sum())),
         lambda x, y, u, v: (x @ (z := x @ u)) + z,

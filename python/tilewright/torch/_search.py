@@ -1,6 +1,8 @@
 """Chooses how much of the graph after a product to take into its kernel."""
 
+import contextlib
 import heapq
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,7 +14,9 @@ from ._nodes import (
     RESHAPES,
     Barriers,
     UnsupportedError,
+    aten,
     consumers,
+    hints,
     is_generated,
     same_shape,
     tensor,
@@ -24,6 +28,8 @@ from ._region import Region, is_reshape
 _MOST_MEMBERS = 96
 _MOST_INPUTS = 8
 _MOST_OUTPUTS = 4
+# Up to here a product only streams its weights, so a pair is as fast as its two halves, less a launch.
+_FEW_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -36,11 +42,13 @@ class Candidate:
 
 
 def candidates(node: Node, barriers: Barriers) -> Iterator[Candidate]:
-    """The ways to run a product: with its epilogue, and with a partner if it has one; then by itself."""
+    """The ways to run a product: with a sibling, or with its epilogue, and then by itself."""
     product = read_product(node)
     pair = _grow([product, partner], barriers) if (partner := _partner(product, barriers)) else None
     longest = pair or _grow([product], barriers)
     assert longest is not None
+    if not pair and (both := _side_by_side(product, barriers)):
+        yield both
     yield longest
     # A template takes the epilogue into its own kernel, which a race of bare products would overlook.
     if (config.max_autotune or config.max_autotune_gemm) and longest.rival is longest.region:
@@ -83,8 +91,8 @@ def _private_sources(products: list[Product], followers: list[Node]) -> set[Node
     return private
 
 
-def _partner(product: Product, barriers: Barriers) -> Product | None:
-    """A later product of the same `a` that meets this one in a pointwise node, as a gate meets its `up`."""
+def _siblings(product: Product, barriers: Barriers) -> Iterator[Product]:
+    """The later products of the same `a` and shape, with which this one could share a kernel."""
 
     def before_reshapes(node: Node) -> Node:
         while node.target in RESHAPES:
@@ -98,7 +106,6 @@ def _partner(product: Product, barriers: Barriers) -> Product | None:
     def traits(each: Product) -> tuple[object, ...]:
         return before_reshapes(each.a), tensor(each.b).dtype, tensor(each.node).dtype
 
-    ours = set(filter(is_translatable, _followers([product.node])))
     for node in users_past_reshapes(before_reshapes(product.a)):
         if not is_product(node) or node <= product.node:
             continue
@@ -111,9 +118,35 @@ def _partner(product: Product, barriers: Barriers) -> Product | None:
             and same_shape(tensor(other.a).shape, tensor(product.a).shape)
             and same_shape(tensor(other.b).shape, tensor(product.b).shape)
             and barriers.can_merge(product.node, node)
-            and not ours.isdisjoint(_followers([node]))
         ):
-            return other
+            yield other
+
+
+def _partner(product: Product, barriers: Barriers) -> Product | None:
+    """A sibling that meets this product in a pointwise node, as a gate meets its `up`."""
+    ours = set(filter(is_translatable, _followers([product.node])))
+    meeting = (each for each in _siblings(product, barriers) if not ours.isdisjoint(_followers([each.node])))
+    return next(meeting, None)
+
+
+def _side_by_side(product: Product, barriers: Barriers) -> Candidate | None:
+    """With a sibling, as keys with values, if neither has an epilogue to lose and a launch is much of their time."""
+
+    def is_bare(each: Product) -> bool:
+        grown = _grow([each], barriers)
+        return grown is not None and grown.region.outputs() == [each.node]
+
+    if math.prod(hints(tensor(product.a).shape[:-1])) > _FEW_ROWS or not is_bare(product):
+        return None
+    for other in _siblings(product, barriers):
+        with contextlib.suppress(UnsupportedError):
+            if not is_bare(other) or _partner(other, barriers):
+                continue
+            # A linear layer transposes its weight just before its product, and that view can come earlier.
+            if other.b.target is aten.permute.default and other.b.args[0] < product.node < other.b:
+                product.node.prepend(other.b)
+            if _is_usable(region := Region([product, other], barriers), joined=False):
+                return Candidate(region, region)
     return None
 
 
@@ -153,11 +186,11 @@ def _is_pointwise(node: Node) -> bool:
     return is_translatable(node) or torch.Tag.pointwise in getattr(node.target, "tags", ())
 
 
-def _is_usable(region: Region) -> bool:
+def _is_usable(region: Region, *, joined: bool = True) -> bool:
     if len(region.inputs) > _MOST_INPUTS or not 0 < len(region.outputs()) <= _MOST_OUTPUTS:
         return False
     joins = len(region.products) == 1 or len(_last_outputs(region)) == 1
-    return joins and region.has_place()
+    return (joins or not joined) and region.has_place()
 
 
 def _users_outside(member: Node, region: Region) -> list[Node]:
