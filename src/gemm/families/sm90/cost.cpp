@@ -133,12 +133,12 @@ class Model {
       for (const ArrayAccess& array : *arrays)
         bytes += array.varies == Varies::by_element ? m_ * n_ * size_of(array.dtype) : 0;
     }
-    return batches_ * bytes / memory_bytes_per_cycle;
+    return batches_ * bytes / memory_bytes_per_cycle * (shape_.transposed != 0 ? 1.06 : 1);
   }
 
   [[nodiscard]] double start_and_end() const {
     const bool successor_fits = 2 * blocks_ <= resident_ * multiprocessors_;
-    const double launching = 2860 + (successor_fits ? 0 : 744) + (shape_.transposed != 0 ? 1410 : 0);
+    const double launching = 2860 + (successor_fits ? 0 : 744) + (shape_.transposed != 0 ? 700 : 0);
     const double summing = shape_.split_k > 1 ? 894 + (21.6 * shape_.accumulators * shape_.split_k) : 0;
     return launching + summing + evaluating() + storing();
   }
