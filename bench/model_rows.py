@@ -1,6 +1,7 @@
 """The models of models.py. Each function builds one and returns a step of it, compiled as it is told."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -36,21 +37,24 @@ def bert(setting: Setting) -> torch.nn.Module:
         return transformers.BertModel(config).to(setting.dtype)
 
 
-def bert_forward(setting: Setting, compile: Compile) -> Step:
+def bert_forward(setting: Setting, compile: Compile, masked: bool = True) -> Step:
+    """With no mask, compiled BERT may make one that torch's attention kernels refuse, and attend in f32."""
     model, tokens = compile(bert(setting).eval()), setting.tokens(32, 256)
-    return lambda: model(tokens).last_hidden_state
+    mask = torch.ones_like(tokens) if masked else None
+    return lambda: model(tokens, mask).last_hidden_state
 
 
 def bert_training(setting: Setting, compile: Compile) -> Step:
     """Forward with dropout, backward and AdamW. Returns the gradient that has passed through every layer."""
     module, tokens = bert(setting).train(), setting.tokens(32, 256)
     model, optimizer = compile(module), torch.optim.AdamW(module.parameters(), 1e-5, fused=True)
+    mask = torch.ones_like(tokens)
     target = torch.randn(*tokens.shape, module.config.hidden_size, device=setting.device)
 
     @torch.enable_grad()
     def step() -> torch.Tensor:
         optimizer.zero_grad()
-        torch.nn.functional.mse_loss(model(tokens).last_hidden_state.float(), target).backward()
+        torch.nn.functional.mse_loss(model(tokens, mask).last_hidden_state.float(), target).backward()
         optimizer.step()
         return module.encoder.layer[0].attention.self.value.weight.grad
 
@@ -129,6 +133,7 @@ class Row(NamedTuple):
 
 ROWS = {
     "bert-forward": Row(bert_forward, "cuda", 1.05),
+    "bert-unmasked": Row(partial(bert_forward, masked=False), "cuda", 1.05),
     "llama-prefill": Row(llama_prefill, "cuda", 1.03),
     "llama-decode": Row(llama_decode, "cuda", 1.03, cuda_graphs=True),
     "bert-training": Row(bert_training, "cuda", 1.00, has_dropout=True),

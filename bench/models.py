@@ -42,9 +42,9 @@ def wait(setting: Setting) -> None:
     torch.get_device_module(setting.device).synchronize()
 
 
-def start(name: str, setting: Setting, contender: str, cuda_graphs: bool, caches: str) -> Start:
-    """Builds the model and makes its first call."""
+def build(name: str, setting: Setting, contender: str, cuda_graphs: bool, folder: str) -> None:
     global step
+    caches = f"{folder}/{contender}"
     for variable in "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR":
         os.environ[variable] = f"{caches}/{variable}"
     tw.settings.cache_dir = f"{caches}/tilewright"
@@ -61,6 +61,10 @@ def start(name: str, setting: Setting, contender: str, cuda_graphs: bool, caches
     torch.manual_seed(0)
     step = ROWS[name].build(setting, compile)
     wait(setting)
+
+
+def start(setting: Setting) -> Start:
+    """Makes the first call."""
     began = time.perf_counter()
     result = step()
     wait(setting)
@@ -78,6 +82,21 @@ def seconds_each(setting: Setting, steps: int) -> float:
     return (time.perf_counter() - began) / steps
 
 
+def kernel_microseconds(setting: Setting) -> dict[str, tuple[int, float]]:
+    """How often each kernel runs in a step, and for how long in all."""
+    steps = 5
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        seconds_each(setting, steps)
+    kernels = [each for each in profile.key_averages() if each.device_type == torch.autograd.DeviceType.CUDA]
+    return {each.key: (each.count // steps, each.device_time_total / steps) for each in kernels}
+
+
+def show_kernels(contender: str, kernels: dict[str, tuple[int, float]]) -> None:
+    print(f"  {contender}'s kernels, {sum(total for _, total in kernels.values()):.0f} us in all:")
+    for name, (count, total) in sorted(kernels.items(), key=lambda item: -item[1][1]):
+        print(f"    {total:8.1f} us {count:4} x {name[:120]}")
+
+
 def against(ratio: float, bar: float, *, at_most: bool = False) -> str:
     return f"{ratio:.3f} ({'meets' if (ratio <= bar if at_most else ratio >= bar) else 'MISSES'} {bar})"
 
@@ -92,11 +111,17 @@ def measure(name: str, options: argparse.Namespace) -> bool:
     print(f"\n{name}: {device}, {setting.dtype}{', CUDA graphs' if cuda_graphs else ''}", flush=True)
 
     with contextlib.ExitStack() as stack:
-        workers, starts = {}, {}
-        for each in contenders if row.has_dropout else ["eager", *contenders]:
-            caches = stack.enter_context(tempfile.TemporaryDirectory())
-            workers[each] = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
-            starts[each] = workers[each].submit(start, name, setting, each, cuda_graphs, caches).result()
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        workers = {
+            each: stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+            for each in (contenders if row.has_dropout else ["eager", *contenders])
+        }
+        # Imports and set-up are not timed, so they can overlap.
+        for built in [workers[each].submit(build, name, setting, each, cuda_graphs, folder) for each in workers]:
+            built.result()
+        starts = {}
+        for each in workers:
+            starts[each] = workers[each].submit(start, setting).result()
             reference = next(iter(starts.values())).result
             error = np.linalg.norm(starts[each].result - reference) / np.linalg.norm(reference)
             print(f"  {each:13} first call {starts[each].seconds:6.1f} s, error {error:.1e}", flush=True)
@@ -115,6 +140,8 @@ def measure(name: str, options: argparse.Namespace) -> bool:
         for turn in range(options.rounds):
             for each in np.roll(contenders, turn).tolist():
                 times[each].append(burst(each, steps))
+        for each in contenders if options.kernels and device == "cuda" else []:
+            show_kernels(each, workers[each].submit(kernel_microseconds, setting).result())
 
     def speed_up(rival: str) -> float:
         return statistics.median(np.divide(times[rival], times[OURS]))
@@ -136,6 +163,7 @@ def main() -> int:
     )
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--cuda-graphs", action="store_true", help="for every contender of every GPU row")
+    parser.add_argument("--kernels", action="store_true", help="also list where each GPU row's time goes")
     parser.add_argument(
         "--tiny", action="store_true", help="tiny sizes on the CPU, to try the benchmark itself"
     )
