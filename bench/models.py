@@ -117,7 +117,8 @@ def measure(name: str, options: argparse.Namespace) -> bool:
             for each in (contenders if row.has_dropout else ["eager", *contenders])
         }
         # Imports and set-up are not timed, so they can overlap.
-        for built in [workers[each].submit(build, name, setting, each, cuda_graphs, folder) for each in workers]:
+        builds = [workers[each].submit(build, name, setting, each, cuda_graphs, folder) for each in workers]
+        for built in builds:
             built.result()
         starts = {}
         for each in workers:

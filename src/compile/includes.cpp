@@ -20,7 +20,8 @@ bool is_in_word(unsigned char letter) { return std::isalnum(letter) != 0 || lett
 std::string with_word_replaced(std::string_view text, std::string_view word, std::string_view by) {
   std::string result;
   while (!text.empty()) {
-    const std::string_view piece{text.begin(), std::max(std::ranges::find_if_not(text, is_in_word), text.begin() + 1)};
+    const std::string_view piece{text.begin(),
+                                 std::max(std::ranges::find_if_not(text, is_in_word), text.begin() + 1)};
     result += piece == word ? by : piece;
     text.remove_prefix(piece.size());
   }

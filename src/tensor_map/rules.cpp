@@ -253,8 +253,9 @@ void check_bounding_box(const Dims& shape, const Im2colOptions& options) {
     };
     demand(shape[axis] + upper - lower >= 1, "the bounding box must not be empty");
     // Coordinates have 32 bits and a sign, and the driver's own sums wrap beyond that.
-    demand(shape[axis] + std::max<std::int64_t>(upper, 0) - std::min<std::int64_t>(lower, 0) <= max_coordinate,
-           "the image and the bounding box must span less than 2^31");
+    demand(
+        shape[axis] + std::max<std::int64_t>(upper, 0) - std::min<std::int64_t>(lower, 0) <= max_coordinate,
+        "the image and the bounding box must span less than 2^31");
   }
 }
 

@@ -18,7 +18,8 @@ import tilewright as tw
 @pytest.fixture(autouse=True)
 def _headers(request):
     """A GPU's owner needs only its maker's."""
-    for target in [tw.Device(request.getfixturevalue("gpu")).target] if "gpu" in request.fixturenames else ["pvc", "sm_90a"]:
+    on_gpu = "gpu" in request.fixturenames
+    for target in [tw.Device(request.getfixturevalue("gpu")).target] if on_gpu else ["pvc", "sm_90a"]:
         if reason := re.search("its headers are missing.*", plan(target).explain()):
             end_without(reason[0])
 

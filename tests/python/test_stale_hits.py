@@ -48,5 +48,7 @@ def test_a_header_whose_name_a_macro_builds_for_nvrtc(tmp_path, include, is_kept
     compiles = []
     for word in "before", "afterwards", "afterwards":
         (tmp_path / "folder/config").write_text(f'extern "C" __global__ void {word}() {{}}')
-        compiles.append(Machine(tmp_path / "cache").run(f"{script}assert b'{word}' in built.binary")["compiles"])
+        compiles.append(
+            Machine(tmp_path / "cache").run(f"{script}assert b'{word}' in built.binary")["compiles"]
+        )
     assert compiles == [1, 1, 0 if is_kept else 1]

@@ -130,7 +130,7 @@ def _partner(product: Product, barriers: Barriers) -> Product | None:
 
 
 def _side_by_side(product: Product, barriers: Barriers) -> Candidate | None:
-    """With a sibling, as keys with values, if neither has an epilogue to lose and a launch is much of their time."""
+    """A product of few rows with a sibling, as keys with values, if neither has an epilogue to lose."""
 
     def is_bare(each: Product) -> bool:
         grown = _grow([each], barriers)
@@ -145,7 +145,7 @@ def _side_by_side(product: Product, barriers: Barriers) -> Candidate | None:
             # A linear layer transposes its weight just before its product, and that view can come earlier.
             if other.b.target is aten.permute.default and other.b.args[0] < product.node < other.b:
                 product.node.prepend(other.b)
-            if _is_usable(region := Region([product, other], barriers), joined=False):
+            if (region := Region([product, other], barriers)).has_place():
                 return Candidate(region, region)
     return None
 
@@ -186,11 +186,11 @@ def _is_pointwise(node: Node) -> bool:
     return is_translatable(node) or torch.Tag.pointwise in getattr(node.target, "tags", ())
 
 
-def _is_usable(region: Region, *, joined: bool = True) -> bool:
+def _is_usable(region: Region) -> bool:
     if len(region.inputs) > _MOST_INPUTS or not 0 < len(region.outputs()) <= _MOST_OUTPUTS:
         return False
     joins = len(region.products) == 1 or len(_last_outputs(region)) == 1
-    return (joins or not joined) and region.has_place()
+    return joins and region.has_place()
 
 
 def _users_outside(member: Node, region: Region) -> list[Node]:
