@@ -18,7 +18,8 @@ def test_minilm_embeddings():
 
     ours, theirs = compiled(model)(**tokens), model(**tokens)
     torch.testing.assert_close(ours.to_tuple(), theirs.to_tuple(), rtol=1e-4, atol=1e-4)
-    assert [entry.fused for entry in report()] == [True] * (6 * 6 + 1)
+    assert [entry.fused for entry in report()] == [True] * (6 * 5 + 1)
+    assert sum(entry.operation == "addmm and addmm" for entry in report()) == 6  # The tokens are few.
     assert sum(entry.epilogue.startswith("gelu(") for entry in report()) == 6
 
 
