@@ -65,8 +65,12 @@ Options sort_options(const CompileRequest& request) {
       sorted.flags.insert(sorted.flags.end(), {"-include", name});
       sorted.directives += fmt::format("#include <{}>\n", name);
     } else {
-      sorted.flags.push_back(rest.front());
-      rest = rest.subspan(1);
+      // The word after -Xcompiler and its like belongs to it, even if that is an -I or a -D.
+      const bool forwards = (rest[0].starts_with("-X") && rest[0].find('=') == std::string::npos) ||
+                            rest[0] == "--compiler-options";
+      const std::size_t words = forwards && rest.size() > 1 ? 2 : 1;
+      std::ranges::copy(rest.first(words), std::back_inserter(sorted.flags));
+      rest = rest.subspan(words);
     }
   }
   for (const char* variable : {"CPATH", "CPLUS_INCLUDE_PATH"})

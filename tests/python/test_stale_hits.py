@@ -52,3 +52,18 @@ def test_a_header_whose_name_a_macro_builds_for_nvrtc(tmp_path, include, is_kept
             Machine(tmp_path / "cache").run(f"{script}assert b'{word}' in built.binary")["compiles"]
         )
     assert compiles == [1, 1, 0 if is_kept else 1]
+
+
+@pytest.mark.parametrize(
+    ("language", "target", "forwarder"),
+    [
+        ("c++", "host", "-Xpreprocessor"),
+        pytest.param("cuda", "sm_80", "-Xcompiler", marks=pytest.mark.toolchain("nvcc")),
+    ],
+)
+def test_a_folder_that_an_option_forwards(tmp_path, language, target, forwarder):
+    source, options = "#include <config.h>\nint WORD = ONE;", [forwarder, f"-I{tmp_path}", "-DONE=1"]
+    for word in "before", "afterwards":
+        (tmp_path / "config.h").write_text(f"#define WORD word_{word}")
+        built = tw.build(source, language, kind="object", target=target, options=options)
+        assert f"word_{word}".encode() in built.read_bytes()
