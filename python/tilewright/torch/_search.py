@@ -47,15 +47,22 @@ def candidates(node: Node, barriers: Barriers) -> Iterator[Candidate]:
     pair = _grow([product, partner], barriers) if (partner := _partner(product, barriers)) else None
     longest = pair or _grow([product], barriers)
     assert longest is not None
-    if not pair and (both := _side_by_side(product, barriers)):
+    if _is_bare(longest) and (both := _side_by_side(product, barriers)):
         yield both
     yield longest
     # A template takes the epilogue into its own kernel, which a race of bare products would overlook.
     if (config.max_autotune or config.max_autotune_gemm) and longest.rival is longest.region:
         return
-    if len(longest.region.products) > 1 or longest.region.outputs() != [node]:
+    if not _is_bare(longest):
         alone = Region([product], barriers)
         yield Candidate(alone, alone)
+
+
+def _is_bare(candidate: Candidate | None) -> bool:
+    """Whether it is one product, with nothing after it."""
+    if candidate is None:
+        return False
+    return len(candidate.region.products) == 1 and candidate.region.outputs() == [candidate.region.root]
 
 
 def _followers(roots: list[Node]) -> list[Node]:
@@ -130,17 +137,12 @@ def _partner(product: Product, barriers: Barriers) -> Product | None:
 
 
 def _side_by_side(product: Product, barriers: Barriers) -> Candidate | None:
-    """A product of few rows with a sibling, as keys with values, if neither has an epilogue to lose."""
-
-    def is_bare(each: Product) -> bool:
-        grown = _grow([each], barriers)
-        return grown is not None and grown.region.outputs() == [each.node]
-
-    if math.prod(hints(tensor(product.a).shape[:-1])) > _FEW_ROWS or not is_bare(product):
+    """A bare product of few rows with a bare sibling, as keys with values."""
+    if math.prod(hints(tensor(product.a).shape[:-1])) > _FEW_ROWS:
         return None
     for other in _siblings(product, barriers):
         with contextlib.suppress(UnsupportedError):
-            if not is_bare(other) or _partner(other, barriers):
+            if not _is_bare(_grow([other], barriers)) or _partner(other, barriers):
                 continue
             # A linear layer transposes its weight just before its product, and that view can come earlier.
             if other.b.target is aten.permute.default and other.b.args[0] < product.node < other.b:
