@@ -117,15 +117,17 @@ bool IncludeScan::has_computed_include() const {
   const auto is_not_itself = [&](const std::string& argument) {
     return argument.empty() || name_macros_.contains(argument) || other_macros_.contains(argument);
   };
-  return std::ranges::any_of(included_macros_, [&](const std::string& macro) {
+  return std::ranges::any_of(included_macros_, [&](const auto& included) {
+    const auto& [macro, arguments] = included;
     return other_macros_.contains(macro) || !name_macros_.contains(macro) ||
-           (arguments_.contains(macro) && std::ranges::any_of(arguments_.at(macro), is_not_itself));
+           std::ranges::any_of(arguments, is_not_itself);
   });
 }
 
 void IncludeScan::note_built_names(const std::string& macro) {
+  if (!included_macros_.contains(macro)) return;
   for (const NamePattern& pattern : patterns_[macro]) {
-    for (const std::string& argument : arguments_[macro])
+    for (const std::string& argument : included_macros_.at(macro))
       pending_.push_back(with_word_replaced(pattern.name, pattern.parameter, argument));
   }
 }
@@ -144,9 +146,9 @@ void IncludeScan::note_includes(std::string_view text, const fs::path& folder) {
       if (before.substr(before.rfind('\n') + 1).find("//") != std::string_view::npos) return;  // Mere prose.
       const std::string macro{cursor.word()};
       if (macro.empty()) return;
-      included_macros_.insert(macro);
+      std::set<std::string>& arguments = included_macros_[macro];
       if (const auto argument = cursor.word_in_brackets()) {
-        arguments_[macro].emplace(*argument);
+        arguments.emplace(*argument);
         note_built_names(macro);
       }
     } else if (directive == "define") {

@@ -50,11 +50,10 @@ class IncludeScan {
   Digests embedded_;
   Digests headers_;
   std::set<std::filesystem::path> files_;
-  std::set<std::string> included_macros_;
+  std::map<std::string, std::set<std::string>> included_macros_;  ///< With the arguments that each is given.
   std::set<std::string> name_macros_;   ///< Defined as a quoted or bracketed name, or as a pattern.
   std::set<std::string> other_macros_;  ///< Defined as anything else.
   std::map<std::string, std::vector<NamePattern>> patterns_;
-  std::map<std::string, std::set<std::string>> arguments_;  ///< That includes give each macro.
 };
 
 /// The position and digest of each file called `name` on the search path; empty if there is none.
