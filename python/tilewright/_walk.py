@@ -44,10 +44,20 @@ def _as_python(match: re.Match[str]) -> str:
     return word + _DISGUISE if keyword.iskeyword(word) and word not in ("True", "False", "None") else word
 
 
-def _statements(text: str) -> list[Any]:
+@functools.cache
+def _python_source(text: str) -> str:
     """Unlike Python, the language takes any indentation, empty statements, 007, and `lambda` as a name."""
     lines = re.split(r"[;\n]", re.sub(r"[\w.]+", _as_python, re.sub(r"#.*", "", text)))
-    module = ast.parse("\n".join(" ".join(line.split()) for line in lines))
+    return "\n".join(" ".join(line.split()) for line in lines)
+
+
+def text_of(node: ast.expr, text: str) -> str:
+    """The part of `text` that `node` came from, on one line. `ast.unparse` overflows on a long sum."""
+    return str(ast.get_source_segment(_python_source(text), node)).replace(_DISGUISE, "").replace("\n", " ")
+
+
+def _statements(text: str) -> list[Any]:
+    module = ast.parse(_python_source(text))
     for node in ast.walk(module):
         if isinstance(node, ast.Name):
             node.id = node.id.removesuffix(_DISGUISE)
@@ -100,8 +110,8 @@ def walk_epilogue(
                 return names[name] if name in names else as_array({"inf": math.inf, "nan": math.nan}[name])
             case ast.UnaryOp(op, operand):
                 return _OPERATORS[type(op)](walk(operand))
-            case ast.BinOp(left, op, right):
-                return _OPERATORS[type(op)](walk(left), walk(right))
+            case ast.BinOp():
+                return walk_chain(node)
             case ast.Compare(left, ops, others):
                 sides = [walk(each) for each in (left, *others)]
                 holds = [_OPERATORS[type(op)](*sides[i : i + 2]) for i, op in enumerate(ops)]
@@ -109,6 +119,17 @@ def walk_epilogue(
             case ast.Call(ast.Name(name), args, keywords):
                 return functions[name](*map(walk, args), **{str(k.arg): walk(k.value) for k in keywords})
         raise AssertionError(f"the parser accepted {ast.unparse(node)}")
+
+    def walk_chain(node: ast.expr) -> Any:
+        """A loop, since the limit on nesting does not bound `a + b + c + ...`."""
+        steps = []
+        while isinstance(node, ast.BinOp):
+            steps.append(node)
+            node = node.left
+        value = walk(node)
+        for step in reversed(steps):
+            value = _OPERATORS[type(step.op)](value, walk(step.right))
+        return value
 
     def finish(output: Output) -> Any:
         whole = expand(walk(output.value))

@@ -73,6 +73,21 @@ def test_spellings_that_python_would_refuse():
     assert gemm(a, b, epilogue="+sum(acc * lambda, -1)", args={"lambda": gain}).shape == (M,)
 
 
+@pytest.mark.parametrize(
+    ("epilogue", "slope"),
+    [
+        pytest.param("acc" + " + acc" * 1900, 1901, id="long sum"),
+        pytest.param("y = (acc" + " * x\n / x" * 950 + "); sum(y + y, -1)", 2, id="long product"),
+        pytest.param("abs(x * x + x * " * 99 + "x" + ")" * 99 + " * acc", 100, id="deep"),
+    ],
+)
+def test_gradients_and_shapes_of_the_largest_epilogues(epilogue, slope):
+    a, b = leaf(M, K), leaf(K, N)
+    ours = gemm(a, b, epilogue=epilogue, args={"x": 1.0})
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), (a, b)) for y in (ours, a @ b * slope)))
+    assert gemm(a.to("meta"), b.to("meta"), epilogue=epilogue, args={"x": 1.0}).shape == ours.shape
+
+
 @pytest.mark.parametrize("lowest", ["-3.4028235e38", "-1e300", "-100000000000000000000"])
 def test_gradients_beside_numbers_that_torch_would_refuse(lowest):
     a, b = leaf(M, K, dtype=torch.float32), leaf(K, N, dtype=torch.float32)
@@ -220,6 +235,8 @@ def test_meta_tensors():
         ({"epilogue": 3}, tw.EpilogueError, "epilogue is 3"),
         ({"epilogue": "acc", "args": {"a b": 1}}, tw.EpilogueError, "expected a dict from names"),
         ({"c": "one"}, tw.DTypeError, "c is 'one'"),
+        ({"alpha": 2**64}, tw.DTypeError, "alpha is .*; expected an integer within range"),
+        ({"epilogue": "acc + n", "args": {"n": -(2**70)}}, tw.DTypeError, "n is .* within range"),
         ({"scale_b": (None, 2)}, tw.DTypeError, "scale_b0 is None"),
         ({"family": object()}, tw.OptionError, "family has <object"),
         ({"tf32": "no"}, tw.OptionError, "tf32 is 'no'"),

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 from .._arrays import COMMON_NAMES, dtype_name, numpy_dtype
-from .._walk import REDUCTIONS, parse, walk_epilogue
+from .._walk import REDUCTIONS, parse, text_of, walk_epilogue
 
 
 def torch_dtype(name: Any) -> torch.dtype:
@@ -62,8 +62,10 @@ def only_adds_to(text: str, names: list[str]) -> bool:
     """Whether no gradient of the epilogue depends on the values with these names."""
 
     def is_sum(node: ast.expr) -> bool:
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-            return is_sum(node.left) and is_sum(node.right)
+        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+            if not is_sum(node.right):
+                return False
+            node = node.left
         inside = [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
         return isinstance(node, ast.Name) or set(names).isdisjoint(inside)
 
@@ -74,11 +76,10 @@ def only_adds_to(text: str, names: list[str]) -> bool:
 def without_reductions(text: str) -> tuple[str, list[bool]]:
     """The epilogue with each reduction's values in its place, and which outputs those are."""
     assignments, outputs = parse(text)
-    lines = [f"{name} = {ast.unparse(value)}" for name, value in assignments]
+    lines = [f"{name} = {text_of(value, text)}" for name, value in assignments]
     # A cast inside a reduction does not set the output's type.
-    lines.append(
-        ", ".join(f"({ast.unparse(each.value)}){' + 0' if each.reduction else ''}" for each in outputs)
-    )
+    values = [("({}) + 0" if each.reduction else "{}").format(text_of(each.value, text)) for each in outputs]
+    lines.append(", ".join(values))
     return "\n".join(lines), [each.reduction is not None for each in outputs]
 
 

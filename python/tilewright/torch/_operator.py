@@ -15,6 +15,7 @@ from ._call import KEYWORD, SCHEMA, Call
 from ._evaluate import torch_dtype, without_reductions
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat)
+_INT64 = torch.iinfo(torch.int64)
 _OF_THE_KERNEL = ("device", "family", "config", "language", "tune")
 
 
@@ -151,6 +152,8 @@ def gemm(
         value = given.item() if isinstance(given, np.generic) else given
         if isinstance(value, torch.Tensor):
             arrays[name] = value
+        elif isinstance(value, int) and not _INT64.min <= value <= _INT64.max:
+            raise DTypeError(f"{name.lstrip(KEYWORD)} is {describe(value)}; expected an integer within range")
         elif isinstance(value, _NUMBERS):
             numbers[name] = value
         else:
