@@ -27,6 +27,16 @@ struct Strip {
   }
 };
 
+/// A panel lies in L2. Where each vector is a whole line, a Xeon's own fetching falls behind the multiplies.
+template <class Config, class Word>
+TW_INLINE auto read_panel(const Word* words) {
+  using W = Words<Config>;
+  constexpr int ahead_bytes = 1536;
+  if constexpr (Config::vector_bytes == Lookahead::line_bytes && W::elements == 1)
+    prefetch_to_l1(reinterpret_cast<u64>(words) + ahead_bytes);
+  return load<typename W::V>(words);
+}
+
 /// The micro-kernel: `Height` rows by `Width` vectors of a panel, summed in registers.
 template <class Config, int Height, int Width, class Word>
 TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, const Word* panel,
@@ -46,7 +56,7 @@ TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, c
     if (word % 8 == 0) lookahead.fetch_span();
     V b[Width];
     TW_UNROLL
-    for (int j = 0; j < Width; ++j) b[j] = load<V>(panel + (j * W::lanes));
+    for (int j = 0; j < Width; ++j) b[j] = read_panel<Config>(panel + (j * W::lanes));
     TW_UNROLL
     for (int i = 0; i < Height; ++i) {
       const V x = W::broadcast(a[i] + word);
