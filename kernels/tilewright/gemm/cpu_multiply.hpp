@@ -28,6 +28,7 @@ struct Strip {
 };
 
 /// A panel lies in L2. Where each vector is a whole line, a Xeon's own fetching falls behind the multiplies.
+/// Dot products go without, as no gain has been measured for them.
 template <class Config, class Word>
 TW_INLINE auto read_panel(const Word* words) {
   using W = Words<Config>;
