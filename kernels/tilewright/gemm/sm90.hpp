@@ -45,6 +45,12 @@ TW_INLINE void consume(const Work<Config>& work, const ptx::TensorMap* output_ma
     const bool has_successor = unit + work.unit_step < work.units();
     unit += turns * work.unit_step;
 
+    if (shape.rests_consumers && ptx::shfl_idx(tile.group_end - tile.row <= static_cast<i32>(first_row), 0)) {
+      next = work.tile(unit);
+      ring.release_unread(work.blocks);
+      continue;
+    }
+
     Product<Config> product;
     if constexpr (shape.deferred) {
       product.add_stages(ring, first_row, 0, opening, [&](u32 block) { finisher.store_held(block); });
@@ -101,8 +107,7 @@ TW_INLINE void gemm(const Maps<Epilogue>& maps, const Schedule& schedule, const 
     }
   }
   ptx::sync_block();
-  if constexpr (shape.form == Form::grouped)
-    work.group_units = ptx::shfl_idx(work.groups.units_before(shape.group_slots), 0) * schedule.column_units;
+  if constexpr (shape.form == Form::grouped) work.count_group_units();
   if constexpr (shape.multicast > 1) {
     ptx::cluster_arrive_relaxed();
     ptx::cluster_wait();

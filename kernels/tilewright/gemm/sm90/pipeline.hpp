@@ -11,7 +11,7 @@ struct Tile {
   i32 row;
   i32 column;
   i32 batch;
-  i32 group_end;  // The row after its group, in a grouped product.
+  i32 group_end;  // In a grouped product, the row after those that it computes.
 };
 
 /// This block's part of the launch.
@@ -24,7 +24,8 @@ struct Work {
   u32 first_unit;
   u32 unit_step;
   GroupTable<Config> groups;
-  u32 group_units = 0;  // Known once the table is filled.
+  u32 group_units = 0;  // These two are known once the table is filled.
+  u32 first_halved = 0;
   u32 first_block = rank % shape.split_k * schedule.k_blocks / shape.split_k;
   u32 blocks = ((rank % shape.split_k + 1) * schedule.k_blocks / shape.split_k) - first_block;
 
@@ -34,20 +35,41 @@ struct Work {
   /// Of the whole launch.
   TW_INLINE u32 units() const { return shape.form == Form::grouped ? group_units : schedule.units; }
 
+  /// The planner cannot choose a tile that fills the last wave, since only the offsets say how many there
+  /// are. So if that wave would leave half the device idle, each of its units is cut in two along the rows.
+  TW_INLINE void count_group_units() {
+    const u32 whole = ptx::shfl_idx(groups.units_before(shape.group_slots), 0) * schedule.column_units;
+    const u32 last_wave = whole % unit_step;
+    const u32 halved = shape.rests_consumers && 2 * last_wave <= unit_step ? last_wave : 0;
+    first_halved = whole - halved;
+    group_units = whole + halved;
+  }
+
   TW_INLINE Tile tile(u32 unit) const {
     if constexpr (shape.form == Form::grouped) {
       if (unit >= units()) return {};
-      const u32 group = groups.find(unit / schedule.column_units);
-      const u32 before = groups.units_before(group);
-      Tile found = tile_of_matrix(unit - (before * schedule.column_units),
-                                  groups.units_before(group + 1) - before, group);
-      found.row += static_cast<i32>(groups.first_row(group));
-      found.group_end = static_cast<i32>(groups.first_row(group + 1));
+      const bool halved = shape.rests_consumers && unit >= first_halved;
+      Tile found = tile_of_groups(halved ? (first_halved + unit) / 2 : unit);
+      if (halved) {
+        constexpr i32 half = shape.tile_rows / 2;
+        found.row += static_cast<i32>((unit - first_halved) % 2) * half;
+        if (found.group_end - found.row > half) found.group_end = found.row + half;
+      }
       return found;
     }
     const u32 per_batch = schedule.row_units * schedule.column_units;
     const u32 batch = unit / per_batch;
     return tile_of_matrix(unit - (batch * per_batch), schedule.row_units, batch);
+  }
+
+  TW_INLINE Tile tile_of_groups(u32 unit) const {
+    const u32 group = groups.find(unit / schedule.column_units);
+    const u32 before = groups.units_before(group);
+    Tile found = tile_of_matrix(unit - (before * schedule.column_units),
+                                groups.units_before(group + 1) - before, group);
+    found.row += static_cast<i32>(groups.first_row(group));
+    found.group_end = static_cast<i32>(groups.first_row(group + 1));
+    return found;
   }
 
   /// Bands are walked rows first, and every other one backwards, to start on the columns still in L2.
@@ -107,6 +129,15 @@ class Ring {
     if (++stage_ == shape.stages) {
       stage_ = 0;
       phase_ ^= 1;
+    }
+  }
+
+  /// Called by a whole warp that has no use for its next stages.
+  TW_INLINE void release_unread(u32 stages) {
+    _Pragma("unroll 1") for (; stages > 0; --stages) {
+      wait_until_full();
+      advance();
+      release_previous();
     }
   }
 

@@ -48,6 +48,8 @@ struct Shape {
 
   int groups_per_tile = pingpong ? 1 : consumers;
   int repeats = tile_rows / mma_rows / groups_per_tile;  // Blocks of 64 rows for each warpgroup.
+  // A warpgroup whose share of a tile lies past the end of a group leaves the tensor cores to the other.
+  bool rests_consumers = form == Form::grouped && groups_per_tile == 2;
   int mma_columns = tile_columns * column_operands;
   int mma_count = repeats * row_operands;
   int accumulators = mma_count * mma_columns / 2;  // In each thread.

@@ -70,8 +70,9 @@ class Model {
                                                 : (shape_.cluster_size <= 4 ? multiprocessors_ * 10 / 11
                                                                             : multiprocessors_ * 5 / 6);
     const double exact = blocks_ / (std::max(usable / shape_.cluster_size, 1) * shape_.cluster_size);
-    // Only the kernel knows how many tiles groups make, so on average the last wave is half empty.
-    if (problem_.groups > 1 && exact > 1) return exact + 0.5;
+    // Only the kernel knows how many tiles groups make, so on average the last wave is half empty. Some
+    // kernels halve the tiles of a short one.
+    if (problem_.groups > 1 && exact > 1) return exact + (shape_.rests_consumers ? 0.3 : 0.5);
     // The last class stands for every larger M, so how full its own last wave is means nothing.
     const bool is_last_class = problem_.m == canonical_rows(problem_.m + 1, problem_.form);
     return is_last_class && exact > 2 ? exact + 0.25 : std::ceil(exact);
