@@ -231,6 +231,16 @@ class Torch(Library):
             return like.new_empty(shape, dtype=self._dtypes[dtype])
 
 
+class _CudaStream:
+    """A handle in the form that CUDA's Python libraries pass between them."""
+
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+
 class CuPy(Library):
     def current_stream(self, array: Any) -> int | None:
         with array.device:
@@ -239,8 +249,15 @@ class CuPy(Library):
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str, stream: int | None) -> Any:
         cupy = sys.modules["cupy"]
         # Its pool, too, keeps memory by stream.
-        with like.device, contextlib.nullcontext() if stream is None else cupy.cuda.ExternalStream(stream):
+        with like.device, contextlib.nullcontext() if stream is None else self._wrap(stream):
             return cupy.empty(shape, numpy_dtype(dtype))
+
+    @staticmethod
+    def _wrap(stream: int) -> Any:
+        cuda = sys.modules["cupy"].cuda
+        if hasattr(cuda.Stream, "from_external"):  # From CuPy 14, which warns of the other way.
+            return cuda.Stream.from_external(_CudaStream(stream))
+        return cuda.ExternalStream(stream)
 
 
 class Usm(Library):

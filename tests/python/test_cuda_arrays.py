@@ -95,6 +95,7 @@ def test_work_goes_on_cupys_current_stream(cupy):
 
 
 @pytest.mark.usefixtures("ones")
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 def test_a_given_stream_waits_for_cupys_current_one(cupy):
     array = warm_cupy_ones(cupy)
     current, given = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
