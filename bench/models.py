@@ -1,7 +1,8 @@
 """Times whole models under backend="tilewright", default Inductor and max-autotune, after checking results.
 
 Each contender is a process of its own with empty caches, so its first call is a cold compile. They compile
-one after another, and then take turns at being timed. The exit status is 1 if a result is wrong.
+one after another, and ours takes turns with each rival at being timed.
+The exit status is 1 if a result is wrong.
 """
 
 import argparse
@@ -9,7 +10,6 @@ import contextlib
 import math
 import multiprocessing
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -23,7 +23,7 @@ from model_rows import ROWS, Setting, Step
 
 import tilewright as tw
 
-OURS, DEFAULT, AUTOTUNED = "tilewright", "default", "max-autotune"
+OURS, EAGER, DEFAULT, AUTOTUNED = "tilewright", "eager", "default", "max-autotune"
 LEAST_AGAINST_DEFAULT = 0.98
 MOST_COMPILE_SHARE = 0.5
 TOLERANCES = {torch.bfloat16: 5e-2, torch.float32: 1e-4}  # Of the error's norm, against the result's.
@@ -56,7 +56,7 @@ def build(name: str, setting: Setting, contender: str, cuda_graphs: bool, folder
         options = torch._inductor.list_mode_options("max-autotune" if contender == AUTOTUNED else "default")
         options = options | {"triton.cudagraphs": cuda_graphs}
         backend = OURS if contender == OURS else "inductor"
-        return torch.compile(model, backend=backend, options=options, disable=contender == "eager")
+        return torch.compile(model, backend=backend, options=options, disable=contender == EAGER)
 
     torch.manual_seed(0)
     step = ROWS[name].build(setting, compile)
@@ -91,14 +91,66 @@ def kernel_microseconds(setting: Setting) -> dict[str, tuple[int, float]]:
     return {each.key: (each.count // steps, each.device_time_total / steps) for each in kernels}
 
 
-def show_kernels(contender: str, kernels: dict[str, tuple[int, float]]) -> None:
-    print(f"  {contender}'s kernels, {sum(total for _, total in kernels.values()):.0f} us in all:")
-    for name, (count, total) in sorted(kernels.items(), key=lambda item: -item[1][1]):
-        print(f"    {total:8.1f} us {count:4} x {name[:120]}")
-
-
 def against(ratio: float, bar: float, *, at_most: bool = False) -> str:
     return f"{ratio:.3f} ({'meets' if (ratio <= bar if at_most else ratio >= bar) else 'MISSES'} {bar})"
+
+
+class Field(NamedTuple):
+    """The processes that run one row."""
+
+    setting: Setting
+    workers: dict[str, ProcessPoolExecutor]
+    starts: dict[str, Start]
+
+    def compile(self, contender: str) -> bool:
+        """Returns whether its result is that of the first to start."""
+        found = self.starts[contender] = self.workers[contender].submit(start, self.setting).result()
+        reference = next(iter(self.starts.values())).result
+        error = np.linalg.norm(found.result - reference) / np.linalg.norm(reference)
+        print(f"  {contender:13} first call {found.seconds:6.1f} s, error {error:.1e}", flush=True)
+        if not (is_right := bool(error <= TOLERANCES[self.setting.dtype])):
+            print(f"  WRONG\n{found.report}")
+        return is_right
+
+    def burst(self, contender: str, steps: int) -> float:
+        time.sleep(0.05)  # The last one's threads stop spinning.
+        return self.workers[contender].submit(seconds_each, self.setting, steps).result()
+
+    def race(self, rival: str, bar: float, rounds: int) -> None:
+        times: dict[str, list[float]] = {OURS: [], rival: []}
+        for each in times:
+            self.burst(each, 5)  # CUDA graphs are recorded on a later call.
+        steps = math.ceil(BURST_SECONDS / self.burst(rival, 3))
+        for turn in range(rounds):
+            for each in np.roll(list(times), turn).tolist():
+                times[each].append(self.burst(each, steps))
+        print("  a step:", ", ".join(f"{each} {np.median(times[each]) * 1e3:.3f} ms" for each in times))
+        speed_up = float(np.median(np.divide(times[rival], times[OURS])))
+        print(f"  speed-up over {rival}:", against(speed_up, bar), flush=True)
+
+    def show_kernels(self, contender: str) -> None:
+        kernels = self.workers[contender].submit(kernel_microseconds, self.setting).result()
+        print(f"  {contender}'s kernels, {sum(total for _, total in kernels.values()):.0f} us in all:")
+        for name, (count, total) in sorted(kernels.items(), key=lambda item: -item[1][1]):
+            print(f"    {total:8.1f} us {count:4} x {name[:120]}")
+
+
+def compare(field: Field, bar: float | None, options: argparse.Namespace) -> bool:
+    """Max-autotune comes last, so that the other figures do not wait minutes for it."""
+    if not all(field.compile(each) for each in field.workers if each != AUTOTUNED):
+        return False
+    print(field.starts[OURS].report)
+    field.race(DEFAULT, LEAST_AGAINST_DEFAULT, options.rounds)
+    if bar:
+        if not field.compile(AUTOTUNED):
+            return False
+        field.race(AUTOTUNED, bar, options.rounds)
+        share = field.starts[OURS].seconds / field.starts[AUTOTUNED].seconds
+        print("  share of max-autotune's cold compile:", against(share, MOST_COMPILE_SHARE, at_most=True))
+    for each in field.workers if options.kernels and field.setting.device == "cuda" else []:
+        if each != EAGER:
+            field.show_kernels(each)
+    return True
 
 
 def measure(name: str, options: argparse.Namespace) -> bool:
@@ -106,7 +158,7 @@ def measure(name: str, options: argparse.Namespace) -> bool:
     row = ROWS[name]
     device = "cpu" if options.tiny else row.device
     setting = Setting(device, torch.bfloat16 if device == "cuda" else torch.float32, options.tiny)
-    contenders = [DEFAULT, OURS] + ([AUTOTUNED] if row.bar else [])
+    contenders = ([] if row.has_dropout else [EAGER]) + [DEFAULT, OURS] + ([AUTOTUNED] if row.bar else [])
     cuda_graphs = device == "cuda" and (row.cuda_graphs or options.cuda_graphs)
     print(f"\n{name}: {device}, {setting.dtype}{', CUDA graphs' if cuda_graphs else ''}", flush=True)
 
@@ -114,47 +166,13 @@ def measure(name: str, options: argparse.Namespace) -> bool:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         workers = {
             each: stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
-            for each in (contenders if row.has_dropout else ["eager", *contenders])
+            for each in contenders
         }
         # Imports and set-up are not timed, so they can overlap.
         builds = [workers[each].submit(build, name, setting, each, cuda_graphs, folder) for each in workers]
         for built in builds:
             built.result()
-        starts = {}
-        for each in workers:
-            starts[each] = workers[each].submit(start, setting).result()
-            reference = next(iter(starts.values())).result
-            error = np.linalg.norm(starts[each].result - reference) / np.linalg.norm(reference)
-            print(f"  {each:13} first call {starts[each].seconds:6.1f} s, error {error:.1e}", flush=True)
-            if not error <= TOLERANCES[setting.dtype]:
-                print(f"  WRONG\n{starts[each].report}")
-                return False
-
-        def burst(contender: str, steps: int) -> float:
-            time.sleep(0.05)  # The last one's threads stop spinning.
-            return workers[contender].submit(seconds_each, setting, steps).result()
-
-        for each in contenders:
-            burst(each, 5)  # CUDA graphs are recorded on a later call.
-        steps = math.ceil(BURST_SECONDS / burst(DEFAULT, 3))
-        times: dict[str, list[float]] = {each: [] for each in contenders}
-        for turn in range(options.rounds):
-            for each in np.roll(contenders, turn).tolist():
-                times[each].append(burst(each, steps))
-        for each in contenders if options.kernels and device == "cuda" else []:
-            show_kernels(each, workers[each].submit(kernel_microseconds, setting).result())
-
-    def speed_up(rival: str) -> float:
-        return statistics.median(np.divide(times[rival], times[OURS]))
-
-    print("  a step:", ", ".join(f"{each} {statistics.median(times[each]) * 1e3:.3f} ms" for each in times))
-    print("  speed-up over default Inductor:", against(speed_up(DEFAULT), LEAST_AGAINST_DEFAULT))
-    if row.bar:
-        share = starts[OURS].seconds / starts[AUTOTUNED].seconds
-        print("  speed-up over max-autotune:", against(speed_up(AUTOTUNED), row.bar))
-        print("  share of max-autotune's cold compile:", against(share, MOST_COMPILE_SHARE, at_most=True))
-    print(starts[OURS].report, flush=True)
-    return True
+        return compare(Field(setting, workers, {}), row.bar, options)
 
 
 def main() -> int:
