@@ -83,6 +83,8 @@ class HostLauncher final : public Launcher {
 
   void launch(const CallParams& params, std::byte* /*workspace*/, Stream stream) const override {
     const int useful = scheduler_.useful_threads(params.sizes);
+    std::optional<CpuTeam> fixed;
+    if (useful > 1) fixed.emplace();
     const int team = useful > 1 ? cpu_thread_count() : 1;
     const CpuLaunch plan = scheduler_.schedule(params.sizes, params.arrays[0], std::min(useful, team));
     // Each thread that gets a group has buffers, so spare groups are only for a team that is all at work.

@@ -31,6 +31,8 @@ constexpr int64_t few_rows_along_n = 16;
 /// Whole panels, and whole passes of the streamed method.
 constexpr int64_t row_unit = 12;
 constexpr double cycles_worth_a_thread = 10'000;
+/// A core fetches past the end of its part of an output row, and so takes lines that another is writing.
+constexpr double cycles_to_share_a_row = 100;
 
 /// But not to zero.
 int64_t round_down(int64_t value, int64_t unit) { return std::max(value / unit * unit, unit); }
@@ -123,7 +125,9 @@ CpuScheduler::Tile CpuScheduler::balanced_tile(const Sizes& sizes, Tile largest,
     for (int64_t waves = first_waves; waves < first_waves + 4; ++waves) {
       const Tile tile{part_of(sizes.m, waves * threads / across, facts_.tile_row_unit), columns};
       const int64_t tiles = ceil_div(sizes.m, tile.rows) * across;
-      const double time = static_cast<double>(ceil_div(tiles, threads)) * cycles(tile, words(sizes));
+      const double sharing = columns < sizes.n ? cycles_to_share_a_row * static_cast<double>(tile.rows) : 0;
+      const double time =
+          static_cast<double>(ceil_div(tiles, threads)) * (cycles(tile, words(sizes)) + sharing);
       if (time < least) {
         least = time;
         best = tile;
@@ -160,12 +164,24 @@ void CpuScheduler::set_tile(Schedule& schedule, const Sizes& sizes, Tile tile) c
 
 CpuLaunch CpuScheduler::schedule(const Sizes& given, const kernels::Array& a, int threads) const {
   const Sizes sizes = as_batch(given);
+  // Never waits: the lock's holder may not have come through a fork.
+  const std::unique_lock lock{last_mutex_, std::try_to_lock};
+  if (!lock) return search(sizes, a.row_stride, threads);
+  const std::array<int64_t, 6> question{sizes.m, sizes.n, sizes.k, sizes.batches, a.row_stride, threads};
+  if (question != last_question_) {
+    last_answer_ = search(sizes, a.row_stride, threads);
+    last_question_ = question;
+  }
+  return last_answer_;
+}
+
+CpuLaunch CpuScheduler::search(const Sizes& sizes, int64_t a_stride, int threads) const {
   Schedule schedule{};
   schedule.method = method(sizes);
   schedule.block_words = block_words(schedule.method, sizes);
   const bool packed = schedule.method == Method::packed;
   const bool whole_words = sizes.k % facts_.word_elements == 0 &&
-                           (facts_.form == Form::convolution || a.row_stride % facts_.word_elements == 0);
+                           (facts_.form == Form::convolution || a_stride % facts_.word_elements == 0);
   schedule.packs_a = !(packed && reads_a_in_place() && whole_words);
   schedule.strip_rows = packed && facts_.a_major != Major::mn ? panel_rows : packed_rows;
   const double matrix_words =

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <mutex>
 
 #include <tilewright/gemm/cpu_schedule.hpp>
 #include <tilewright/gemm/forms.hpp>
@@ -63,11 +65,17 @@ class CpuScheduler {
   [[nodiscard]] std::int64_t block_words(kernels::cpu::Method method, const kernels::Sizes& sizes) const;
   [[nodiscard]] Tile tile_for_caches(const kernels::Sizes& sizes,
                                      const kernels::cpu::Schedule& schedule) const;
+  [[nodiscard]] CpuLaunch search(const kernels::Sizes& sizes, std::int64_t a_stride, int threads) const;
   [[nodiscard]] double cycles(Tile tile, std::int64_t depth) const;
   [[nodiscard]] Tile balanced_tile(const kernels::Sizes& sizes, Tile largest, int threads) const;
   void set_tile(kernels::cpu::Schedule& schedule, const kernels::Sizes& sizes, Tile tile) const;
 
   CpuKernelFacts facts_;
+
+  // The last answer, since a search for many threads takes microseconds.
+  mutable std::mutex last_mutex_;
+  mutable std::array<std::int64_t, 6> last_question_{};
+  mutable CpuLaunch last_answer_{};
 };
 
 }  // namespace tilewright::detail

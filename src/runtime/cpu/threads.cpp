@@ -15,6 +15,7 @@
 #include <string>
 #include <string_view>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #ifdef __SANITIZE_THREAD__
@@ -172,9 +173,15 @@ StandIn* stand_in() {
   return current;
 }
 
+thread_local int fixed_thread_count = 0;
+
 }  // namespace
 
+CpuTeam::CpuTeam() : outer_(std::exchange(fixed_thread_count, cpu_thread_count())) {}
+CpuTeam::~CpuTeam() { fixed_thread_count = outer_; }
+
 int cpu_thread_count() {
+  if (fixed_thread_count > 0) return fixed_thread_count;
   if (const int chosen = current_settings().cpu.threads; chosen > 0) return chosen;
   const std::optional<OpenMp>& runtime = openmp();
   return runtime ? std::min(runtime->max_threads(), runtime->processors()) : 1;

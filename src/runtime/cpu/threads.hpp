@@ -6,6 +6,18 @@ namespace tilewright::detail {
 /// the affinity mask.
 [[nodiscard]] int cpu_thread_count();
 
+/// Fixes this thread's `cpu_thread_count` while it lives, as each reading of the mask is a system call.
+class CpuTeam {
+ public:
+  CpuTeam();
+  ~CpuTeam();
+  CpuTeam(const CpuTeam&) = delete;
+  CpuTeam& operator=(const CpuTeam&) = delete;
+
+ private:
+  int outer_;
+};
+
 using ThreadBody = void(void* context, int thread) noexcept;
 
 /// Runs `body` on up to `threads` threads, numbered from 0, and waits for them. Fewer may come, as inside

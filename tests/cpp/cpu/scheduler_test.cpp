@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <tuple>
 
 #include <gtest/gtest.h>
 
@@ -81,6 +82,33 @@ TEST(CpuScheduler, ManyThreadsGetEvenShares) {
       const std::int64_t longest = waves * std::min(schedule.tile_rows, sizes.m) * schedule.tile_columns;
       EXPECT_LT(longest * threads, sizes.m * sizes.n * 5 / 4) << sizes.m << " rows on " << threads;
     }
+  }
+}
+
+TEST(CpuScheduler, ThreadsTakeWholeRowsOfASmallProduct) {
+  EXPECT_EQ(launch_of(f32_avx512, sizes_of(192, 512, 64), 2).schedule.column_tiles, 1);
+}
+
+TEST(CpuScheduler, AnAnswerDoesNotDependOnTheOneBefore) {
+  CpuKernelFacts pairs = f32_avx512;
+  pairs.word_elements = 2;
+  const CpuScheduler used{pairs};
+  std::array<std::int64_t, 6> question{100, 128, 64, 1, 64, 2};
+  const auto ask = [&](const CpuScheduler& scheduler) {
+    const auto [m, n, k, batches, stride, threads] = question;
+    Sizes sizes = sizes_of(m, n, k);
+    sizes.batches = batches;
+    const kernels::Array a{.data = nullptr, .row_stride = stride, .column_stride = 1, .batch_strides = {}};
+    const auto [schedule, team, tiles] = scheduler.schedule(sizes, a, static_cast<int>(threads));
+    return std::tuple{
+        schedule.tile_rows, schedule.tile_columns, schedule.block_words, schedule.packs_a, team, tiles};
+  };
+  constexpr std::array<std::int64_t, 6> changed{400, 512, 256, 4, 257, 16};
+  for (std::size_t index = 0; index < question.size(); ++index) {
+    const auto before = ask(used);
+    question.at(index) = changed.at(index);
+    EXPECT_NE(ask(used), before);
+    EXPECT_EQ(ask(used), ask(CpuScheduler{pairs}));
   }
 }
 
