@@ -1,7 +1,7 @@
 """The operators through which compiled graphs run our kernels."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -52,35 +52,38 @@ def allows_tf32(a: torch.Tensor) -> bool:
 
 
 @functools.cache
-def _launcher(recipe: str) -> Callable[[list[torch.Tensor], list[torch.Tensor]], None]:
+def _prepared(recipe: str, input_count: int) -> tuple[str, int, dict[str, int], bool, str | None]:
+    """The epilogue, how many weights, each argument's place, whether it writes a mask, and the device."""
     epilogue, weights, dtypes, device = Recipe.parse(recipe)
-    names = [f"x{index}" for index in range(32)]
-    has_booleans = "boolean" in dtypes
+    places = {f"x{index}": place for index, place in enumerate(range(1 + weights, input_count))}
+    return epilogue, weights, places, "boolean" in dtypes, device
 
-    def launch(inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> None:
-        if has_booleans:
-            outputs = [each.view(torch.int8) if each.dtype is torch.bool else each for each in outputs]
-        a = inputs[0]
+
+def _run_into(inputs: list[torch.Tensor], outputs: list[torch.Tensor], recipe: str) -> None:
+    """A model that is not a CUDA graph may wait for the host, so this does little and calls less."""
+    epilogue, weights, places, has_booleans, device = _prepared(recipe, len(inputs))
+    if has_booleans:
+        outputs = [each.view(torch.int8) if each.dtype is torch.bool else each for each in outputs]
+    args = {}
+    for name in places:
+        args[name] = inputs[places[name]]
+    a = inputs[0]
+    try:
         gemm(
             a,
             inputs[1] if weights == 1 else inputs[1:3],
             epilogue=epilogue,
-            args=dict(zip(names, inputs[1 + weights :], strict=False)),
-            out=outputs,
+            args=args,
+            out=outputs[0] if len(outputs) == 1 else outputs,
             device=device,
             tf32=allows_tf32(a),
         )
-
-    return launch
-
-
-def _run_into(inputs: list[torch.Tensor], outputs: list[torch.Tensor], recipe: str) -> None:
-    try:
-        _launcher(recipe)(inputs, outputs)
     except ShapeError:
         # Weights that are mapped from a file can lie at any address, and not every device reads them there.
-        _launcher(recipe)(
-            [each.clone() if each.data_ptr() % each.itemsize else each for each in inputs], outputs
+        if not any(each.data_ptr() % each.itemsize for each in inputs):
+            raise
+        _run_into(
+            [each.clone() if each.data_ptr() % each.itemsize else each for each in inputs], outputs, recipe
         )
 
 
