@@ -189,6 +189,14 @@ TW_INLINE Like<Raw<Stored>, V> narrow_lanes(V x) {
 #elif defined(__F16C__) && !defined(__SYCL_DEVICE_ONLY__)
   } else if constexpr (is_same<Lane<V>, f32> && is_same<Stored, f16> && conversion::has_f16c<lane_count<V>>) {
     asm("vcvtps2ph $0, %1, %0" : "=x"(raw) : "x"(x));
+#ifdef __AVX512BF16__
+  } else if constexpr (is_same<Lane<V>, f32> && is_same<Stored, bf16> && lane_count<V> == 16) {
+    // The instruction takes subnormal numbers for zero, and keeps the payload of a NaN.
+    u16 subnormal_or_nan;
+    asm("vfpclassps $0xa1, %1, %0" : "=k"(subnormal_or_nan) : "v"(x));
+    asm("vcvtneps2bf16 %1, %0" : "=v"(raw) : "v"(x));
+    if (__builtin_expect(subnormal_or_nan != 0, 0)) raw = lane_cast<u16>(conversion::encode<bf16>(x));
+#endif
 #endif
   } else if constexpr (is_integer<Stored>) {
     raw = lane_cast<Stored>(conversion::to_integer<Stored>(x));
