@@ -23,6 +23,7 @@ constexpr auto aspect_flags = std::to_array<std::pair<std::string_view, std::str
     {"avx512", "-mavx512f -mavx512bw -mavx512cd -mavx512dq -mavx512vl -mprefer-vector-width=512"},
     {"avx512_vnni", "-mavx512vnni"},
     {"avx512_bf16", "-mavx512bf16"},
+    {"amx", "-mamx-tile -mamx-bf16 -mamx-int8"},
     {"aarch64", "-march=armv8-a"},
 });
 

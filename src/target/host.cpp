@@ -3,6 +3,7 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
 #endif
 
 #include <memory>
@@ -13,6 +14,19 @@ namespace tilewright::detail {
 namespace {
 
 #if defined(__x86_64__)
+/// Linux ends a process that uses AMX without having asked. It refuses if a thread's signal stack is too
+/// small for the registers. The numbers are spelt out because headers older than Linux 5.16 lack them.
+bool obtain_amx() {
+  constexpr unsigned bf16_tile_int8 = 1U << 22U | 1U << 24U | 1U << 25U;
+  constexpr int request_permission = 0x1023;  // ARCH_REQ_XCOMP_PERM
+  constexpr int tile_data = 18;               // XFEATURE_XTILEDATA
+  unsigned unused = 0;
+  unsigned leaf7_edx = 0;
+  __get_cpuid_count(7, 0, &unused, &unused, &unused, &leaf7_edx);
+  return (leaf7_edx & bf16_tile_int8) == bf16_tile_int8 &&
+         syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+}
+
 /// Each test covers every instruction set that the host toolchain turns on for the aspect.
 TargetRow instruction_set_row() {
   __builtin_cpu_init();
@@ -31,6 +45,7 @@ TargetRow instruction_set_row() {
   TargetRow row = Target{"x86-64-v4"}.row();
   if (__builtin_cpu_supports("avx512vnni")) row.aspects.emplace_back("avx512_vnni");
   if (__builtin_cpu_supports("avx512bf16")) row.aspects.emplace_back("avx512_bf16");
+  if (obtain_amx()) row.aspects.emplace_back("amx");
   return row;
 }
 #elif defined(__aarch64__)

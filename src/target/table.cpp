@@ -137,7 +137,7 @@ constexpr auto sycl_processors = std::to_array<Line>({
     {"core-avx2=haswell=avx2 broadwell skylake coffeelake alderlake", "sse4_2 avx2", "4 8 16 32 64", 32, 8, 256},
     {"skylake-avx512=skx=avx512",                                  TW_AVX512,     "4 8 16 32 64", 32, 8, 1024},
     {"cascadelake icelake-client icelake-server", TW_AVX512 " avx512_vnni", "4 8 16 32 64", 32, 8, 1024},
-    {"sapphirerapids graniterapids",  TW_AVX512 " avx512_vnni avx512_bf16", "4 8 16 32 64", 32, 8, 2048},
+    {"sapphirerapids graniterapids", TW_AVX512 " avx512_vnni avx512_bf16 amx", "4 8 16 32 64", 32, 8, 2048},
 });
 constexpr auto processors = std::to_array<Line>({
     {"x86-64-v1",         "x86_64",             "1", 0, 8,  256},

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import mmap
 import platform
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,12 +12,14 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from machines import Machine
 
 import tilewright as tw
 
 KERNELS = Path(__file__).parents[2] / "kernels"
 BF16, E4M3, E5M2 = ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2
 SYCL = pytest.param("sycl:cpu", marks=pytest.mark.sycl)
+NEEDS_AMX = pytest.mark.skipif(not tw.Target("host").has("amx"), reason="this processor has no AMX")
 
 # Around vectors, panels, strips and the most rows that are streamed; then past a tile and a block of K.
 SHAPES = [
@@ -30,6 +33,8 @@ SHAPES = [
     (13, 1100, 70),
     (32, 21, 8195),
     (101, 4, 2100),
+    (53, 3, 2112),
+    (80, 100, 2112),
     (103, 531, 1024),
     (97, 270, 2051),
     (2059, 19, 1030),
@@ -76,9 +81,11 @@ def test_f32_in_every_layout(processor, orders):
     check_shapes(orders, np.float32, device=processor)
 
 
-@pytest.mark.parametrize("orders", ["CC", "FF"])
-def test_bf16_packed_along_and_across_k(orders):
-    check_shapes(orders, BF16)
+@pytest.mark.parametrize("orders", ["CC", "CF", "FF"])
+@pytest.mark.parametrize("amx", [0, pytest.param(1, marks=NEEDS_AMX)])
+@pytest.mark.parametrize(("dtype", "out_type"), [(BF16, np.float32), (np.int8, np.int32)])
+def test_words_of_several_elements(orders, amx, dtype, out_type):
+    check_shapes(orders, dtype, dtype, out_type, config={"amx": amx})
 
 
 @pytest.mark.parametrize(
@@ -87,8 +94,6 @@ def test_bf16_packed_along_and_across_k(orders):
         ("cpu", "FF", (np.float64, np.float64, np.float64)),
         ("cpu", "CC", (np.float16,)),
         ("cpu", "FF", (E4M3, E5M2)),
-        ("cpu", "CC", (np.int8, np.int8, np.int32)),
-        ("cpu", "FF", (np.int8, np.int8, np.int32)),
         pytest.param("sycl:cpu", "FF", (BF16,), marks=pytest.mark.sycl),
         pytest.param("sycl:cpu", "CC", (np.float64, np.float64, np.float64), marks=pytest.mark.sycl),
     ],
@@ -132,6 +137,20 @@ def test_source_compiles_for_neon():
     assert assembly.count("fmla") >= 24
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 compiler")
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+def test_source_compiles_for_amx_on_any_processor(compiler, tmp_path):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    a, b = tw.Spec((64, 64), "bf16"), tw.Spec((64, 64), "bf16", layout="col")
+    source = tw.plan(a, b, target="x86-64-v4").source
+    for name, value in {"amx": 1, "word_elements": 2, "panel_vectors": 1}.items():
+        source = re.sub(rf"int {name} = \d+", f"int {name} = {value}", source)
+    command = [compiler, "-march=sapphirerapids", "-std=c++20", "-O2", f"-I{KERNELS}", "-c", "-xc++", "-"]
+    subprocess.run([*command, "-o", tmp_path / "gemm.o"], input=source, text=True, check=True)
+    assert subprocess.check_output(["objdump", "-d", tmp_path / "gemm.o"]).count(b"tdpbf16ps") >= 8
+
+
 @pytest.mark.parametrize("dtype", [np.float32, BF16])
 def test_any_strides(dtype):
     for m, n, k in [(3, 70, 301), (55, 131, 2101)]:
@@ -145,14 +164,17 @@ def test_any_strides(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, BF16])
-def test_rows_read_in_place_may_be_odd_reversed_or_repeated(dtype):
-    b = integers((300, 80), dtype)
-    for a in (
-        integers((40, 301), dtype)[:, 1:],
-        integers((40, 302), dtype)[::-1, 1:-1],
-        np.broadcast_to(integers((300,), dtype), (40, 300)),
+@pytest.mark.parametrize("k", [300, 320])
+def test_lines_read_in_place_may_be_odd_reversed_or_repeated(dtype, k):
+    for lines in (
+        integers((40, k + 1), dtype)[:, 1:],
+        integers((40, k + 2), dtype)[::-1, 1:-1],
+        fenced(integers((40, k), dtype))[::-1],
+        np.broadcast_to(fenced(integers((k,), dtype)), (40, k)),
     ):
-        assert np.array_equal(tw.gemm(a, b, out_dtype=np.float32), exact(a, b))
+        few = integers((3, k), dtype)
+        for a, b in (lines, integers((k, 80), dtype)), (lines, few.T), (few, lines.T):
+            assert np.array_equal(tw.gemm(a, b, out_dtype=np.float32), exact(a, b))
 
 
 @pytest.mark.parametrize("processor", ["cpu", SYCL])
@@ -190,6 +212,61 @@ def test_the_extremes_of_i8_sum_exactly(m):
     a, b = np.full((m, 100_000), -128, np.int8), np.full((100_000, 20), -128, np.int8)
     a[1], b[:, 1] = 127, 127
     assert np.array_equal(tw.gemm(a, b), exact(a, b))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_nothing_is_left_over_from_an_earlier_product(order):
+    for m in (3, 20, 40):
+        tw.gemm(
+            np.full((m, 512), np.nan, BF16), np.full((512, 128), np.nan, BF16, order=order), out_dtype="f32"
+        )
+        a, b = integers((m, 35), BF16), np.asarray(integers((35, 70), BF16), order=order)
+        assert np.array_equal(tw.gemm(a, b, out_dtype="f32"), exact(a, b))
+
+
+def test_whole_vectors_round_to_bf16_once():
+    upper = np.arange(1 << 16, dtype=np.uint32).reshape(-1, 64) << 16
+    x = np.concatenate([upper | lower for lower in (0, 0x7FFF, 0x8000, 0x8001)]).view(np.float32)
+    a, b = np.zeros((len(x), 2), np.float32), np.zeros((2, 64), np.float32)
+    rounded = tw.gemm(a, b, epilogue="x - acc", args={"x": x}, out_dtype=BF16)
+    with np.errstate(invalid="ignore"):
+        assert np.array_equal(rounded.astype(np.float32), x.astype(BF16).astype(np.float32), equal_nan=True)
+
+
+def test_subnormal_bf16_counts_where_words_hold_one_element():
+    a, b = np.full((40, 64), 2.0**-130, BF16), np.full((64, 40), 2.0**100, BF16)
+    assert (tw.gemm(a, b, out_dtype="f32", config={"word_elements": 1}) == 2.0**-24).all()
+
+
+@NEEDS_AMX
+def test_amx_gives_the_same_bits_wherever_rows_start():
+    a, b = (np.random.default_rng(0).normal(size=shape).astype(BF16) for shape in ((64, 256), (256, 96)))
+    in_place = tw.gemm(fenced(a), b, out_dtype="f32")
+    for shift in (1, 2, 8):
+        shifted = fenced(np.pad(a, ((0, 0), (shift, 32 - shift))))[:, shift : shift + 256]
+        assert np.array_equal(tw.gemm(shifted, b, out_dtype="f32"), in_place)
+
+
+@NEEDS_AMX
+def test_amx_takes_turns_with_torch():
+    torch = pytest.importorskip("torch")
+    for m in (7, 300, 21):
+        a, b = (torch.randint(-1, 2, shape).bfloat16() for shape in ((m, 200), (200, 250)))
+        assert tw.plan(a, b).config["amx"] == 1
+        for multiply in (torch.mm, tw.gemm) * 2:
+            assert torch.equal(multiply(a, b).float(), a.float() @ b.float())
+
+
+@NEEDS_AMX
+def test_a_process_that_is_refused_amx_does_without(tmp_path):
+    program = """
+import ctypes
+stack = ctypes.create_string_buffer(8192)
+assert ctypes.CDLL(None).sigaltstack((ctypes.c_size_t * 3)(ctypes.addressof(stack), 0, 8192), None) == 0
+a = np.ones((64, 64), ml_dtypes.bfloat16)
+assert not tw.Target("host").has("amx") and (tw.gemm(a, a) == 64).all()
+"""
+    assert Machine(tmp_path).run(program)["compiles"] == 1
 
 
 def test_one_source_serves_every_size():

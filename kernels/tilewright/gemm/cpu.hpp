@@ -5,6 +5,7 @@
 // until K is done, so an input of the epilogue may be the very memory of an output.
 #pragma once
 
+#include <tilewright/gemm/cpu_amx.hpp>
 #include <tilewright/gemm/cpu_fold.hpp>
 #include <tilewright/gemm/cpu_gather.hpp>
 #include <tilewright/gemm/cpu_multiply.hpp>
@@ -201,6 +202,8 @@ class Gemm {
         lookahead_.add(sums + (strip.rows * schedule_.sums_stride), 0, 1, next.rows * schedule_.sums_stride);
     }
 
+    // AMX leaves too little time to fetch the weights as well.
+    if constexpr (Config::amx) return;
     next.column += last_block ? tile.columns : 0;
     next.columns = least(tile.columns, sizes.n - next.column);
     const i64 next_k = last_block ? 0 : k + depth;
@@ -220,20 +223,36 @@ class Gemm {
                       .sums = sums,
                       .sums_stride = schedule_.sums_stride,
                       .continues = k > 0};
-    if (schedule_.packs_a) {
-      const Rows<Config> rows{buffers_ + schedule_.a_offset, schedule_.a_stride};
-      pack<Config>(a, rows);
-      strip.a = rows.first;
-      strip.a_stride = rows.stride;
-    }
-    for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words()) {
-      if (schedule_.method == Method::packed) {
-        multiply_packed(strip, panels(weight), region.columns, lookahead_);
-      } else if constexpr (Config::b_major != Major::strided && !convolves) {
-        multiply_streamed<Config>(strip, weight_block(weight, region, k, depth));
+    if (schedule_.method == Method::packed) {
+      if (schedule_.packs_a && !(Config::amx && amx::reads_in_place(a, region.columns))) pack_rows(a, strip);
+      for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words()) {
+        if constexpr (Config::amx) {
+          amx::multiply_packed(strip, panels(weight), region.columns, lookahead_);
+        } else {
+          multiply_packed(strip, panels(weight), region.columns, lookahead_);
+          if constexpr (W::offsets_weights) remove_offset<Config>(strip, region.columns);
+        }
       }
-      if constexpr (W::offsets_weights) remove_offset<Config>(strip, region.columns);
+    } else if constexpr (Config::amx && Config::b_major == Major::k && !convolves) {
+      const Panels<Config> a_panels{buffers_ + schedule_.a_offset, schedule_.a_stride};
+      pack<Config>(a, a_panels);
+      for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words())
+        amx::multiply_streamed(strip, a_panels, weight_block(weight, region, k, depth));
+    } else if constexpr (Config::b_major != Major::strided && !convolves) {
+      if (schedule_.packs_a) pack_rows(a, strip);
+      for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words()) {
+        multiply_streamed<Config>(strip, weight_block(weight, region, k, depth));
+        if constexpr (W::offsets_weights) remove_offset<Config>(strip, region.columns);
+      }
     }
+  }
+
+  template <Major Axis>
+  TW_INLINE void pack_rows(const Block<A, Axis>& a, Strip<Word>& strip) const {
+    const Rows<Config> rows{buffers_ + schedule_.a_offset, schedule_.a_stride};
+    pack<Config>(a, rows);
+    strip.a = rows.first;
+    strip.a_stride = rows.stride;
   }
 
   /// Applies the epilogue to the finished sums, and stores the outputs.
@@ -315,7 +334,9 @@ TW_INLINE void gemm(const ParamsOf<Epilogue>& params, const Schedule& schedule, 
 template <class Config, class Epilogue>
 void gemm(const WorkGroup& group, const ParamsOf<Epilogue>& params, const Schedule& schedule,
           const FormParams& form) {
+  if constexpr (Config::amx) amx::claim_registers();
   Gemm<Config, Epilogue>{params, schedule, form, group.local_memory}.run(group.id[0], group.count[0]);
+  if constexpr (Config::amx) amx::release_registers();
 }
 #endif
 

@@ -95,7 +95,7 @@ TW_INLINE void multiply_packed(const Strip<Word>& strip, const Panels<Config>& p
   }
 }
 
-/// Dot products of `Height` packed rows with `Width` columns, `spacing` apart, that lie along K.
+/// Dot products of `Height` rows of whole vectors with `Width` columns, `spacing` apart, that lie along K.
 template <class Config, int Height, int Width, class Word, class Element>
 TW_OUTLINED void multiply_lines(const Strip<Word>& given, i64 row, const Block<Element, Major::k>& weight,
                                 i64 column, i64 spacing, const Element* upcoming) {

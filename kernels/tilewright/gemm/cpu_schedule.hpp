@@ -12,6 +12,9 @@ namespace tilewright::kernels::cpu {
 inline constexpr int panel_rows = 6;
 /// The rows of `a` that are packed at once: whole panels, and whole vectors of any width.
 inline constexpr int packed_rows = 48;
+/// An AMX register holds a square of words, and its micro-kernel has two by two of them.
+inline constexpr int amx_side = 16;
+inline constexpr int amx_block = 2 * amx_side;
 /// What a reduction folds into one partial result. Tiles are whole spans, so threads never share one.
 inline constexpr int span_rows = packed_rows;
 inline constexpr int span_columns = 64;
@@ -23,7 +26,7 @@ enum class Method : i32 {
 
 struct Schedule {
   Method method;
-  bool packs_a;
+  bool packs_a;      // With AMX, only those strips that cannot be read in place.
   bool looks_ahead;  // The matrices are too large to be in L2 already.
   // A tile is the part of one output matrix that a thread computes over all of K.
   i64 tile_rows;

@@ -31,8 +31,8 @@ struct Words {
   static constexpr int panel_columns = Config::panel_vectors * lanes;
   using V = Vector<Word, lanes>;
 
-  /// Four bytes are multiplied at once only as signed by unsigned. So 128 is added to the weights, and what
-  /// that adds to each row's sums is taken off afterwards.
+  /// Except by AMX, four bytes are multiplied at once only as signed by unsigned. So 128 is added to the
+  /// weights, and what that adds to each row's sums is taken off afterwards.
   static constexpr bool offsets_weights = elements == 4;
 
   static TW_INLINE V as_weight(V words) {
@@ -137,7 +137,7 @@ TW_OUTLINED void pack(const Block<Element, Axis> from, const Packed to) {
     } else {
       words_read = W::across_lines(from, inner, outer);
     }
-    return Packed::holds_weights ? W::as_weight(words_read) : words_read;
+    return Packed::holds_weights && !Config::amx ? W::as_weight(words_read) : words_read;
   };
 
   // Taking several runs of memory side by side keeps more loads in flight.
@@ -147,6 +147,10 @@ TW_OUTLINED void pack(const Block<Element, Axis> from, const Packed to) {
       auto* corner = along_k ? to.at(outer, inner) : to.at(inner, outer);
       if constexpr (along_k != Packed::holds_weights) {
         for (i64 i = 0; i < count; ++i) store(corner + (i * to.stride), read(outer + i, inner));
+        // AMX takes whole squares of words along K.
+        if constexpr (Config::amx && !along_k) {
+          for (i64 i = count; i < W::lanes; ++i) store(corner + (i * to.stride), V{});
+        }
       } else {
         V square[W::lanes];
         TW_ROLLED

@@ -55,11 +55,14 @@ CpuScheduler scheduler_for(const Task& task, const Config& config) {
   const int word_bytes = size_of(problem.accumulator);
   const int word_elements = config.at("word_elements");
   const int lanes = config.at("vector_bytes") / word_bytes;
-  const int panel_columns = lanes * config.at("panel_vectors");
+  const bool amx = config.at("amx") != 0;
+  const int step_rows = amx ? kernels::cpu::amx_block : kernels::cpu::panel_rows;
+  const int step_columns = amx ? kernels::cpu::amx_block : lanes * config.at("panel_vectors");
   return CpuScheduler{
       {.word_bytes = word_bytes,
        .word_elements = word_elements,
        .lanes = lanes,
+       .amx = amx,
        .weights = problem.weights(),
        .a_needs_widening = problem.a.dtype != problem.accumulator && word_elements == 1,
        .can_prefetch = task.language == Language::cpp,
@@ -69,9 +72,8 @@ CpuScheduler scheduler_for(const Task& task, const Config& config) {
        .l2_bytes = task.target.row().l2_bytes,
        .form = problem.form,
        .batch_invariant = problem.batch_invariant,
-       .tile_row_unit =
-           problem.reduces(Varies::by_column) ? kernels::cpu::span_rows : kernels::cpu::panel_rows,
-       .tile_column_unit = problem.reduces(Varies::by_row) ? kernels::cpu::span_columns : panel_columns}};
+       .tile_row_unit = problem.reduces(Varies::by_column) ? kernels::cpu::span_rows : step_rows,
+       .tile_column_unit = problem.reduces(Varies::by_row) ? kernels::cpu::span_columns : step_columns}};
 }
 
 class HostLauncher final : public Launcher {
@@ -146,22 +148,27 @@ class CpuFamily final : public Family {
   }
 
   /// Nothing here depends on a size, so one kernel serves them all. Narrower vectors are for processors that
-  /// slow down on wide ones; the bf16 dot product can be declined because it takes subnormal numbers for
-  /// zero.
+  /// slow down on wide ones; AMX and the bf16 dot product can be declined because they take subnormal numbers
+  /// for zero.
   [[nodiscard]] std::vector<Candidate> candidates(const Task& task) const override {
     const Problem& problem = task.problem;
     const double products = static_cast<double>(problem.batches * problem.weights()) *
                             static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k + 1);
     constexpr double multiplies_per_microsecond = 6000;
+    constexpr int amx_gain = 8;
     std::vector<Candidate> all;
+    const auto add = [&](int bytes, int vectors, int elements, bool amx) {
+      const int each_step = bytes / size_of(problem.accumulator) * elements * (amx ? amx_gain : 1);
+      all.push_back({.config = {{"vector_bytes", bytes},
+                                {"panel_vectors", vectors},
+                                {"word_elements", elements},
+                                {"amx", static_cast<int>(amx)}},
+                     .microseconds = products / (multiplies_per_microsecond * each_step)});
+    };
+    const std::vector<int> sizes = word_sizes(task);
+    if (sizes.front() > 1 && task.target.has("amx")) add(64, 1, sizes.front(), true);
     for (int bytes = widest_vector_bytes(task.target); bytes >= 16; bytes /= 2) {
-      for (const int elements : word_sizes(task)) {
-        const int lanes = bytes / size_of(problem.accumulator);
-        all.push_back({.config = {{"vector_bytes", bytes},
-                                  {"panel_vectors", panel_vectors(task.target)},
-                                  {"word_elements", elements}},
-                       .microseconds = products / (multiplies_per_microsecond * lanes * elements)});
-      }
+      for (const int elements : sizes) add(bytes, panel_vectors(task.target), elements, false);
     }
     return all;
   }

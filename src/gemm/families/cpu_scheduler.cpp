@@ -12,6 +12,8 @@ namespace {
 using kernels::Form;
 using kernels::Major;
 using kernels::Sizes;
+using kernels::cpu::amx_block;
+using kernels::cpu::amx_side;
 using kernels::cpu::Method;
 using kernels::cpu::packed_rows;
 using kernels::cpu::panel_rows;
@@ -28,6 +30,11 @@ constexpr int64_t most_tile_columns = 4096;
 /// Up to these many rows, reading the weights where they lie is faster than packing them.
 constexpr int64_t few_rows_along_k = 32;
 constexpr int64_t few_rows_along_n = 16;
+/// The same with AMX, which only the packed method uses for weights that lie along N.
+constexpr int64_t amx_few_rows_along_n = 3;
+/// AMX multiplies this many rows in about the time that it takes to read the weights.
+constexpr int64_t amx_rows_worth_a_read = 512;
+static_assert(few_rows_along_k == amx_block, "AMX streams weights past one strip");
 /// Whole panels, and whole passes of the streamed method.
 constexpr int64_t row_unit = 12;
 constexpr double cycles_worth_a_thread = 10'000;
@@ -56,6 +63,11 @@ int64_t CpuScheduler::words(const Sizes& sizes) const { return ceil_div(sizes.k,
 
 Method CpuScheduler::method(const Sizes& sizes) const {
   if (facts_.batch_invariant || facts_.form == Form::convolution) return Method::packed;
+  if (facts_.amx) {
+    const int64_t few = facts_.b_major == Major::k ? few_rows_along_k : amx_few_rows_along_n;
+    return facts_.b_major != Major::strided && sizes.k > 0 && sizes.m <= few ? Method::streamed
+                                                                             : Method::packed;
+  }
   // Dot products end in a sum across lanes, which only a long K repays.
   if (facts_.b_major == Major::k && sizes.k >= int64_t{8} * facts_.lanes * facts_.word_elements)
     return sizes.m <= few_rows_along_k || sizes.n <= facts_.lanes / 2 ? Method::streamed : Method::packed;
@@ -72,6 +84,12 @@ int64_t CpuScheduler::block_words(Method method, const Sizes& sizes) const {
       (facts_.batch_invariant ? !facts_.a_needs_widening : reads_a_in_place()) && facts_.can_prefetch;
   int64_t most = static_cast<int64_t>(side) * (cheap_passes ? 2 : 1);
   most = std::min(most, page_bytes / facts_.word_bytes);
+  if (facts_.amx) {
+    // AMX adds in the same order wherever a block ends, so here M may count. A shallower block is wider, and
+    // so is read in longer runs from weights that lie along N.
+    const bool shallow = facts_.b_major == Major::mn && sizes.m <= amx_rows_worth_a_read;
+    most = page_bytes / facts_.word_bytes / (shallow ? 4 : 1);
+  }
   // Streaming is fastest in long runs.
   if (method == Method::streamed && sizes.m <= few_rows_along_k) most = 4 * page_bytes / facts_.word_bytes;
   const int64_t all = std::max<int64_t>(words(sizes), 1);
@@ -82,7 +100,9 @@ CpuScheduler::Tile CpuScheduler::tile_for_caches(const Sizes& sizes, const Sched
   const int64_t column_bytes = int64_t{facts_.word_bytes} * facts_.weights;
   int64_t columns = most_tile_columns;
   if (schedule.method == Method::packed) {
-    columns = facts_.l2_bytes / 2 / (schedule.block_words * column_bytes);
+    // With AMX no part of the cache waits for the next block.
+    const int64_t block_bytes = facts_.l2_bytes / 8 * (facts_.amx ? 5 : 4);
+    columns = block_bytes / (schedule.block_words * column_bytes);
   } else if (facts_.b_major == Major::mn) {
     // These sums are read and written all the time.
     columns = facts_.l1_bytes / 2 / (sizes.m * column_bytes);
@@ -92,11 +112,13 @@ CpuScheduler::Tile CpuScheduler::tile_for_caches(const Sizes& sizes, const Sched
                               round_up(sizes.n, facts_.tile_column_unit))};
 }
 
-/// Two vector multiplies a cycle; three words a cycle of a weight, and six of `a`, from the outer caches.
+/// Two vector multiplies a cycle, and four times that with AMX; three words a cycle of a weight, and six of
+/// `a`, from the outer caches.
 double CpuScheduler::cycles(Tile tile, int64_t depth) const {
   const auto rows = static_cast<double>(tile.rows);
   const auto vectors = static_cast<double>(ceil_div(tile.columns, facts_.lanes) * facts_.weights);
-  const double each_word = (rows * vectors / 2) + (vectors * facts_.lanes / 3) + (rows / 6);
+  const double each_word =
+      (rows * vectors / (facts_.amx ? 8 : 2)) + (vectors * facts_.lanes / 3) + (rows / 6);
   return (each_word * static_cast<double>(depth)) + (rows * vectors * 4) + 200;
 }
 
@@ -134,6 +156,7 @@ CpuScheduler::Tile CpuScheduler::balanced_tile(const Sizes& sizes, Tile largest,
       }
     }
     columns -= round_down(columns / 4, facts_.tile_column_unit);
+    if (columns > 0) columns = part_of(sizes.n, ceil_div(sizes.n, columns), facts_.tile_column_unit);
   }
   return best;
 }
@@ -149,7 +172,8 @@ void CpuScheduler::set_tile(Schedule& schedule, const Sizes& sizes, Tile tile) c
   schedule.a_stride = round_up(schedule.block_words, line_words) | line_words;
   schedule.sums_stride = round_up(tile.columns, line_words) | line_words;
   const int64_t strip_rows = std::min<int64_t>(schedule.strip_rows, tile.rows);
-  schedule.sums_rows = round_up(words(sizes) > schedule.block_words ? tile.rows : strip_rows, row_unit);
+  schedule.sums_rows = round_up(words(sizes) > schedule.block_words ? tile.rows : strip_rows,
+                                facts_.amx ? amx_side : row_unit);
 
   const int64_t panel_words = schedule.method == Method::packed ? schedule.block_words * tile.columns : 0;
   const int64_t a_words = schedule.packs_a ? round_up(strip_rows, facts_.lanes) * schedule.a_stride : 0;
@@ -182,11 +206,18 @@ CpuLaunch CpuScheduler::search(const Sizes& sizes, int64_t a_stride, int threads
   const bool packed = schedule.method == Method::packed;
   const bool whole_words = sizes.k % facts_.word_elements == 0 &&
                            (facts_.form == Form::convolution || a_stride % facts_.word_elements == 0);
-  schedule.packs_a = !(packed && reads_a_in_place() && whole_words);
+  // A copy of `a` is not repaid by the few dot products that each row has with a narrow weight. They read
+  // whole vectors.
+  const bool narrow =
+      facts_.b_major == Major::k && sizes.m > few_rows_along_k && words(sizes) % facts_.lanes == 0;
+  schedule.packs_a = facts_.amx || !((packed || narrow) && reads_a_in_place() && whole_words);
   schedule.strip_rows = packed && facts_.a_major != Major::mn ? panel_rows : packed_rows;
+  if (facts_.amx) schedule.strip_rows = amx_block;
   const double matrix_words =
       static_cast<double>(sizes.m + words(sizes)) * static_cast<double>(sizes.n + words(sizes));
   schedule.looks_ahead = packed && matrix_words * facts_.word_bytes > static_cast<double>(facts_.l2_bytes);
+  // AMX is through a narrow strip before much of the next could arrive.
+  if (facts_.amx && sizes.n <= 2 * amx_block) schedule.looks_ahead = false;
 
   // With many threads, memory allows less than the caches do.
   Tile tile = tile_for_caches(sizes, schedule);

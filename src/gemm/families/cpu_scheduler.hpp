@@ -14,6 +14,7 @@ struct CpuKernelFacts {
   int word_bytes;
   int word_elements;
   int lanes;
+  bool amx;
 
   int weights;
   bool a_needs_widening;

@@ -17,6 +17,7 @@ using kernels::cpu::Method;
 constexpr CpuKernelFacts f32_avx512{.word_bytes = 4,
                                     .word_elements = 1,
                                     .lanes = 16,
+                                    .amx = false,
                                     .weights = 1,
                                     .a_needs_widening = false,
                                     .can_prefetch = true,
@@ -61,11 +62,16 @@ TEST(CpuScheduler, BuffersAreBoundedAndSumsIgnoreTheThreadCount) {
   f64_pair.weights = 2;
   f64_pair.a_major = f64_pair.b_major = Major::mn;
   f64_pair.l2_bytes = 32 << 20;
+  CpuKernelFacts amx = f32_avx512;
+  amx.amx = true;
+  amx.word_elements = 2;
+  amx.tile_row_unit = amx.tile_column_unit = kernels::cpu::amx_block;
   constexpr std::array<std::int64_t, 6> extents{1, 16, 32, 1000, 50'257, 3'000'000'000};
   for (const std::int64_t m : extents) {
     for (const std::int64_t n : extents) {
       for (const std::int64_t k : {0, 5, 1024, 1'000'000}) {
         check_for_any_threads(f32_avx512, sizes_of(m, n, k));
+        check_for_any_threads(amx, sizes_of(m, n, k));
         check_for_any_threads(f64_pair, sizes_of(m, n, k));
       }
     }
@@ -87,6 +93,12 @@ TEST(CpuScheduler, ManyThreadsGetEvenShares) {
 
 TEST(CpuScheduler, ThreadsTakeWholeRowsOfASmallProduct) {
   EXPECT_EQ(launch_of(f32_avx512, sizes_of(192, 512, 64), 2).schedule.column_tiles, 1);
+}
+
+TEST(CpuScheduler, TwoThreadsHalveOneRow) {
+  CpuKernelFacts along_n = f32_avx512;
+  along_n.b_major = Major::mn;
+  EXPECT_EQ(launch_of(along_n, sizes_of(1, 4096, 4096), 2).schedule.tile_columns, 2048);
 }
 
 TEST(CpuScheduler, AnAnswerDoesNotDependOnTheOneBefore) {

@@ -120,6 +120,7 @@ TEST(Target, TheHostHasWhatTheKernelReports) {
   EXPECT_EQ(host.has("avx2"), reports("avx2"));
   EXPECT_EQ(host.has("avx512"), reports("avx512vl"));
   EXPECT_EQ(host.has("avx512_bf16"), reports("avx512_bf16"));
+  EXPECT_EQ(host.has("amx"), reports("amx_bf16"));
   EXPECT_EQ(host.has("neon"), reports("asimd"));
 }
 
