@@ -26,6 +26,7 @@ SHAPES = [
     *itertools.product((2, 5, 6, 7, 16, 17, 33, 49), (2, 3, 15, 17, 49, 64, 65), (2, 15, 33, 257)),
     (1, 1, 1),
     (1, 70, 300),
+    (1, 9, 17_000),
     (70, 1, 300),
     (70, 70, 1),
     (3, 4099, 259),
@@ -62,8 +63,8 @@ def exact(a, b):
 
 def check_shapes(orders, a_type, b_type=None, out_type=np.float32, **options):
     for m, n, k in SHAPES:
-        # An axis of one element makes another layout, and so another kernel: they are tried for f32 alone.
-        if min(m, n, k) == 1 and (orders, a_type) != ("CF", np.float32):
+        # An axis of one element makes another layout, and so another kernel: they are tried in one order alone.
+        if min(m, n, k) == 1 and orders != "CF":
             continue
         a = fenced(integers((m, k), a_type), orders[0])
         b = fenced(integers((k, n), b_type or a_type, seed=1), orders[1])

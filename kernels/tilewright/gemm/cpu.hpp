@@ -223,36 +223,38 @@ class Gemm {
                       .sums = sums,
                       .sums_stride = schedule_.sums_stride,
                       .continues = k > 0};
-    if (schedule_.method == Method::packed) {
-      if (schedule_.packs_a && !(Config::amx && amx::reads_in_place(a, region.columns))) pack_rows(a, strip);
-      for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words()) {
+    if constexpr (Config::amx && Config::b_major == Major::k && !convolves) {
+      // For one row, vectors keep up with memory and start sooner.
+      if (schedule_.method == Method::streamed && region.rows > 1) {
+        const Panels<Config> a_panels{buffers_ + schedule_.a_offset, schedule_.a_stride};
+        pack<Config>(a, a_panels);
+        for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words())
+          amx::multiply_streamed(strip, a_panels, weight_block(weight, region, k, depth));
+        return;
+      }
+    }
+    const bool packed = schedule_.method == Method::packed;
+    const bool with_amx = Config::amx && packed;
+    if (schedule_.packs_a && !(with_amx && amx::reads_in_place(a, region.columns))) {
+      const Rows<Config> rows{buffers_ + schedule_.a_offset, schedule_.a_stride};
+      pack<Config>(a, rows);
+      strip.a = rows.first;
+      strip.a_stride = rows.stride;
+    }
+    for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words()) {
+      if (packed) {
         if constexpr (Config::amx) {
           amx::multiply_packed(strip, panels(weight), region.columns, lookahead_);
         } else {
           multiply_packed(strip, panels(weight), region.columns, lookahead_);
-          if constexpr (W::offsets_weights) remove_offset<Config>(strip, region.columns);
         }
-      }
-    } else if constexpr (Config::amx && Config::b_major == Major::k && !convolves) {
-      const Panels<Config> a_panels{buffers_ + schedule_.a_offset, schedule_.a_stride};
-      pack<Config>(a, a_panels);
-      for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words())
-        amx::multiply_streamed(strip, a_panels, weight_block(weight, region, k, depth));
-    } else if constexpr (Config::b_major != Major::strided && !convolves) {
-      if (schedule_.packs_a) pack_rows(a, strip);
-      for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words()) {
+      } else if constexpr (Config::b_major != Major::strided && !convolves) {
         multiply_streamed<Config>(strip, weight_block(weight, region, k, depth));
-        if constexpr (W::offsets_weights) remove_offset<Config>(strip, region.columns);
+      }
+      if constexpr (W::offsets_weights) {
+        if (!with_amx) remove_offset<Config>(strip, region.columns);
       }
     }
-  }
-
-  template <Major Axis>
-  TW_INLINE void pack_rows(const Block<A, Axis>& a, Strip<Word>& strip) const {
-    const Rows<Config> rows{buffers_ + schedule_.a_offset, schedule_.a_stride};
-    pack<Config>(a, rows);
-    strip.a = rows.first;
-    strip.a_stride = rows.stride;
   }
 
   /// Applies the epilogue to the finished sums, and stores the outputs.
