@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from workloads import GELU_FORMS, Contender, Inputs, Row, check_result, exact_result, make_inputs, ours
 
-from tilewright._bench.host_timing import microseconds
+from tilewright._bench.host_timing import ROUNDS, microseconds
 from tilewright._bench.report import Result
 
 TYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
@@ -34,7 +34,7 @@ def peers_of(row: Row, dtype: torch.dtype) -> dict[str, Contender]:
     return {"NumPy": numpy_matmul, "torch": torch_mm} if dtype == torch.float32 else {"torch": torch_mm}
 
 
-def measure(row: Row, devices: list[str]) -> Iterator[Result]:
+def measure(row: Row, devices: list[str], rounds: int = ROUNDS) -> Iterator[Result]:
     for type_name, dtype in TYPES.items():
         inputs = make_inputs(row, dtype, "cpu")
         peers = peers_of(row, dtype)
@@ -42,7 +42,8 @@ def measure(row: Row, devices: list[str]) -> Iterator[Result]:
         exact = exact_result(row, inputs)
         for name, contender in contenders.items():
             check_result(f"{name} on {row.name}", contender, inputs, exact)
-        times = microseconds({name: partial(contender, inputs) for name, contender in contenders.items()})
+        calls = {name: partial(contender, inputs) for name, contender in contenders.items()}
+        times = microseconds(calls, rounds)
         for device in devices:
             group = f"{device} {type_name}" + f" {row.kind}" * (row.kind in GELU_FORMS)
             yield Result(row.name, group, row.flops, times[device], {name: times[name] for name in peers})

@@ -16,7 +16,7 @@ import torch
 from workloads import EPILOGUES, GELU_FORMS, add_row_arguments, selected_rows
 
 import tilewright as tw
-from tilewright._bench import report
+from tilewright._bench import host_timing, report
 
 
 def results(options: argparse.Namespace, devices: list[str]) -> Iterator[report.Result]:
@@ -24,7 +24,7 @@ def results(options: argparse.Namespace, devices: list[str]) -> Iterator[report.
     for row in selected_rows(options):
         if row.kind == "cpu" and processors:
             for kind in GELU_FORMS if options.gelu else [row.kind]:
-                yield from cpu_rows.measure(replace(row, kind=kind), processors)
+                yield from cpu_rows.measure(replace(row, kind=kind), processors, options.rounds)
         elif row.kind != "cpu" and "cuda:0" in devices:
             with_inductor = options.inductor == "all" or (
                 options.inductor == "fused" and row.kind in EPILOGUES
@@ -47,6 +47,9 @@ def main() -> None:
     )
     parser.add_argument(
         "--gelu", action="store_true", help="give the CPU rows a bias and GELU, in both its forms"
+    )
+    parser.add_argument(
+        "--rounds", type=int, default=host_timing.ROUNDS, help="bursts of each contender on the CPU rows"
     )
     parser.add_argument("--plot", type=Path, help="where to write a chart; needs matplotlib")
     options = parser.parse_args()
