@@ -36,6 +36,7 @@ SHAPES = [
     (101, 4, 2100),
     (53, 3, 2112),
     (80, 100, 2112),
+    (20, 128, 70),
     (103, 531, 1024),
     (97, 270, 2051),
     (2059, 19, 1030),
@@ -196,6 +197,13 @@ def test_two_weights_two_outputs_and_an_input_that_is_an_output(processor):
         )
         assert np.array_equal(first, expected[0])
         assert np.array_equal(second, expected[1])
+
+
+def test_two_weights_that_the_first_strip_packs():
+    a = integers((2, 40, 90), np.float16)
+    gate, up = (fenced(integers((2, 90, 128), np.float16, seed))[:, ::-1] for seed in (1, 2))
+    result = tw.gemm(a, (gate, up), epilogue="acc0 - 2 * acc1", out_dtype="f32")
+    assert np.array_equal(result, exact(a, gate) - 2 * exact(a, up))
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -38,6 +38,10 @@ class Gemm {
   static constexpr int weights = Epilogue::products;
   static constexpr int array_count = first_output<Epilogue> + Outputs::size;
   static constexpr bool convolves = Config::form == Form::convolution;
+  /// Whether the first strip can pack weights that are in L2 already. That reads across their rows, which
+  /// takes prefetching.
+  static constexpr bool can_pack_late =
+      can_prefetch && W::elements == 1 && !convolves && Config::b_major == Major::mn;
 
  public:
   TW_INLINE Gemm(const ParamsOf<Epilogue>& params, const Schedule& schedule, const FormParams& form,
@@ -142,10 +146,12 @@ class Gemm {
   TW_INLINE void compute(const Region& tile) {
     const i64 block_depth = schedule_.block_words * W::elements;
     const i64 total_depth = params_.sizes.k;
+    const bool packs_late = can_pack_late && schedule_.strip_rows == panel_rows && !schedule_.looks_ahead &&
+                            tile.columns % W::panel_columns == 0;
     i64 k = 0;
     do {
       const i64 depth = least(block_depth, total_depth - k);
-      if (schedule_.method == Method::packed) {
+      if (schedule_.method == Method::packed && !packs_late) {
         for (int weight = 0; weight < weights; ++weight) pack_weight(weight, tile, k, depth);
       }
       for (i64 row = 0; row < tile.rows; row += schedule_.strip_rows) {
@@ -154,7 +160,7 @@ class Gemm {
         Word* sums =
             buffers_ + schedule_.sums_offset + (total_depth > block_depth ? row * schedule_.sums_stride : 0);
         if (can_prefetch && schedule_.looks_ahead) look_ahead(tile, region, k, depth, sums);
-        multiply(region, k, depth, sums);
+        multiply(region, k, depth, sums, packs_late && row == 0);
         if (k + depth == total_depth) finish(region, tile.row, sums);
       }
       k += depth;
@@ -214,7 +220,7 @@ class Gemm {
     }
   }
 
-  TW_INLINE void multiply(const Region& region, i64 k, i64 depth, Word* sums) {
+  TW_INLINE void multiply(const Region& region, i64 k, i64 depth, Word* sums, bool packs_weights) {
     const auto a = read_a(region, k, depth);
     Strip<Word> strip{.a = reinterpret_cast<const Word*>(a.first),
                       .a_stride = a.line_stride() / W::elements,
@@ -242,7 +248,10 @@ class Gemm {
       strip.a_stride = rows.stride;
     }
     for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words()) {
-      if (packed) {
+      if (packs_weights) {
+        if constexpr (can_pack_late)
+          multiply_packing(strip, panels(weight), weight_block(weight, region, k, depth), lookahead_);
+      } else if (packed) {
         if constexpr (Config::amx) {
           amx::multiply_packed(strip, panels(weight), region.columns, lookahead_);
         } else {

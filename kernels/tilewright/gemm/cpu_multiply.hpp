@@ -38,10 +38,14 @@ TW_INLINE auto read_panel(const Word* words) {
   return load<typename W::V>(words);
 }
 
-/// The micro-kernel: `Height` rows by `Width` vectors of a panel, summed in registers.
-template <class Config, int Height, int Width, class Word>
-TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, const Word* panel,
-                                Lookahead& lookahead) {
+/// Stands for a weight that is in its panels already.
+struct Packed {};
+
+/// The micro-kernel: `Height` rows by `Width` vectors of a panel, summed in registers. Given a weight that
+/// lies along N, it fills the panel as it goes.
+template <class Config, int Height, int Width, class Word, class Weight = Packed>
+TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, Word* panel,
+                                Lookahead& lookahead, const Weight weight = {}) {
   using W = Words<Config>;
   using V = typename W::V;
   const Strip<Word> strip = given;
@@ -57,7 +61,17 @@ TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, c
     if (word % 8 == 0) lookahead.fetch_span();
     V b[Width];
     TW_UNROLL
-    for (int j = 0; j < Width; ++j) b[j] = read_panel<Config>(panel + (j * W::lanes));
+    for (int j = 0; j < Width; ++j) {
+      if constexpr (is_same<Weight, Packed>) {
+        b[j] = read_panel<Config>(panel + (j * W::lanes));
+      } else {
+        constexpr int ahead_words = 6;
+        const auto* from = weight.at(column + (j * W::lanes), word);
+        prefetch_to_l1(reinterpret_cast<u64>(from) + (ahead_words * weight.k_stride() * sizeof(*from)));
+        b[j] = W::along_line(from, 1, W::lanes);
+        store(panel + (j * W::lanes), b[j]);
+      }
+    }
     TW_UNROLL
     for (int i = 0; i < Height; ++i) {
       const V x = W::broadcast(a[i] + word);
@@ -83,7 +97,7 @@ TW_INLINE void multiply_packed(const Strip<Word>& strip, const Panels<Config>& p
   using W = Words<Config>;
   for (i64 row = 0; row < strip.rows; row += panel_rows) {
     for (i64 column = 0; column < columns;) {
-      const Word* panel = panels.at(column, 0);
+      Word* panel = panels.at(column, 0);
       if (columns - column > W::panel_columns - W::lanes) {
         multiply_panel<Config, panel_rows, Config::panel_vectors>(strip, row, column, panel, lookahead);
         column += W::panel_columns;
@@ -93,6 +107,15 @@ TW_INLINE void multiply_packed(const Strip<Word>& strip, const Panels<Config>& p
       }
     }
   }
+}
+
+/// The first strip over whole panels, which it packs: the copy then hides behind the arithmetic.
+template <class Config, class Word, class Element>
+TW_INLINE void multiply_packing(const Strip<Word>& strip, const Panels<Config>& panels,
+                                const Block<Element, Major::mn>& weight, Lookahead& lookahead) {
+  for (i64 column = 0; column < weight.lines; column += Words<Config>::panel_columns)
+    multiply_panel<Config, panel_rows, Config::panel_vectors>(strip, 0, column, panels.at(column, 0),
+                                                              lookahead, weight);
 }
 
 /// Dot products of `Height` rows of whole vectors with `Width` columns, `spacing` apart, that lie along K.
