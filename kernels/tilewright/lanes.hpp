@@ -67,7 +67,7 @@ TW_INLINE To bit_cast(From from) {
 template <class T, class V>
 TW_INLINE Like<T, V> lane_cast(V x) {
 #ifndef __CUDACC__
-  if constexpr (lane_count < V >> 1 && sizeof(Lane<V>) == 1 && sizeof(T) > 2) {
+  if constexpr (lane_count<V> != 1 && sizeof(Lane<V>) == 1 && sizeof(T) > 2) {
     return lane_cast<T>(lane_cast<short>(x));  // GCC 12 would widen bytes this far one lane at a time.
 #if defined(__AVX512F__) && !defined(__clang__)
   } else if constexpr (lane_count<V> == 16 && sizeof(Lane<V>) == 2 && (is_same<T, u32> || is_same<T, i32>)) {
@@ -79,7 +79,7 @@ TW_INLINE Like<T, V> lane_cast(V x) {
     }
     return wide;
 #endif
-  } else if constexpr (lane_count<V> > 1) {
+  } else if constexpr (lane_count<V> != 1) {
     return __builtin_convertvector(x, Like<T, V>);
   } else
 #endif
@@ -91,7 +91,7 @@ TW_INLINE Like<T, V> lane_cast(V x) {
 /// `x` in every lane.
 template <class V>
 TW_INLINE V splat(Lane<V> x) {
-  if constexpr (lane_count < V >> 1) {
+  if constexpr (lane_count<V> != 1) {
     return x - V{};  // Adding zero would lose the sign of -0.
   } else {
     return x;

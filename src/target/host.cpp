@@ -6,8 +6,15 @@
 #include <sys/syscall.h>
 #endif
 
+#include <algorithm>
+#include <array>
 #include <memory>
 
+#include <fmt/format.h>
+
+#include <tilewright/errors.hpp>
+
+#include "support/settings.hpp"
 #include "target/row.hpp"
 
 namespace tilewright::detail {
@@ -27,22 +34,34 @@ bool obtain_amx() {
          syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
 }
 
+/// Not among the settings, since the host's target never changes. Empty if there is no limit.
+std::string highest_level() {
+  constexpr std::array levels{"", "x86-64-v1", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+  std::string level = environment("TILEWRIGHT_CPU_LEVEL");
+  if (std::ranges::count(levels, level) == 0)
+    throw OptionError(
+        fmt::format("TILEWRIGHT_CPU_LEVEL is '{}'; expected one of x86-64-v1 to x86-64-v4", level));
+  return level;
+}
+
 /// Each test covers every instruction set that the host toolchain turns on for the aspect.
 TargetRow instruction_set_row() {
+  const std::string highest = highest_level();
   __builtin_cpu_init();
   unsigned unused = 0;
   unsigned leaf1_ecx = 0;
   __get_cpuid(1, &unused, &unused, &leaf1_ecx, &unused);
-  if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt"))
+  if (highest == "x86-64-v1" || !__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt"))
     return Target{"x86-64-v1"}.row();
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi") ||
-      !__builtin_cpu_supports("bmi2") || (leaf1_ecx & bit_F16C) == 0)
+  if (highest == "x86-64-v2" || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2") || (leaf1_ecx & bit_F16C) == 0)
     return Target{"x86-64-v2"}.row();
-  if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
+  if (highest == "x86-64-v3" || !__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
       !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl") ||
       !__builtin_cpu_supports("avx512cd"))
     return Target{"x86-64-v3"}.row();
   TargetRow row = Target{"x86-64-v4"}.row();
+  if (highest == "x86-64-v4") return row;
   if (__builtin_cpu_supports("avx512vnni")) row.aspects.emplace_back("avx512_vnni");
   if (__builtin_cpu_supports("avx512bf16")) row.aspects.emplace_back("avx512_bf16");
   if (obtain_amx()) row.aspects.emplace_back("amx");

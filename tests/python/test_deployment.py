@@ -54,6 +54,29 @@ def test_a_miss_says_what_differed(device, bundle, tmp_path):
     assert "tanh" in message
 
 
+@pytest.mark.parametrize(
+    ("level", "aspect"),
+    [("x86-64-v1", "x86_64"), ("x86-64-v2", "sse4_2"), ("x86-64-v3", "avx2"), ("x86-64-v4", "avx512")],
+)
+def test_a_better_processor_runs_the_bundle_of_its_level(level, aspect, tmp_path):
+    if not tw.Target("host").has(aspect):
+        pytest.skip(f"this processor has no {aspect}")
+    (tmp_path / "list.csv").write_text(LIST)
+    builder, server = Machine(tmp_path / "build", TILEWRIGHT_CPU_LEVEL=level), without_compilers(tmp_path)
+    builder.tilewright("warm", tmp_path / "list.csv", "--device", "cpu")
+    builder.tilewright("cache", "export", tmp_path / "bundle")
+    server.environment["TILEWRIGHT_CPU_LEVEL"] = level
+    server.tilewright("cache", "import", tmp_path / "bundle")
+    same_aspects = f"assert tw.Target('host').aspects == tw.Target('{level}').aspects"
+    assert server.run(PROGRAM + same_aspects, "cpu")["compiles"] == 0
+
+
+@pytest.mark.skipif(not tw.Target("host").has("x86_64"), reason="the levels are those of x86-64")
+def test_an_unknown_level_is_named(tmp_path):
+    message = Machine(tmp_path, TILEWRIGHT_CPU_LEVEL="avx2").tilewright("devices", status=1)
+    assert "TILEWRIGHT_CPU_LEVEL is 'avx2'" in message
+
+
 def test_tuning_results_travel(tmp_path):
     (tmp_path / "list.csv").write_text("m,n,k\n8,24,16\n")
     builder, server = Machine(tmp_path / "build"), without_compilers(tmp_path)

@@ -148,8 +148,8 @@ class CpuFamily final : public Family {
   }
 
   /// Nothing here depends on a size, so one kernel serves them all. Narrower vectors are for processors that
-  /// slow down on wide ones; AMX and the bf16 dot product can be declined because they take subnormal numbers
-  /// for zero.
+  /// slow down on wide ones; words of one element are for bf16 whose subnormal numbers must not count as
+  /// zero.
   [[nodiscard]] std::vector<Candidate> candidates(const Task& task) const override {
     const Problem& problem = task.problem;
     const double products = static_cast<double>(problem.batches * problem.weights()) *

@@ -59,7 +59,7 @@ Target target_of(const bridge::DeviceInfo& info) {
   if (info.is_cpu) {
     const TargetRow& host = host_target().row();
     for (const std::string& aspect : host.aspects)
-      if (aspect.starts_with("sse") || aspect.starts_with("avx")) report(aspect, true);
+      if (aspect.starts_with("sse") || aspect.starts_with("avx") || aspect == "amx") report(aspect, true);
     row->l1_bytes = host.l1_bytes;
     row->l2_bytes = host.l2_bytes;
     row->l3_bytes = host.l3_bytes;
