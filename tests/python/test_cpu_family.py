@@ -64,7 +64,7 @@ def exact(a, b):
 
 def check_shapes(orders, a_type, b_type=None, out_type=np.float32, **options):
     for m, n, k in SHAPES:
-        # An axis of one element makes another layout, and so another kernel: they are tried in one order alone.
+        # An axis of one element makes another layout, and so another kernel: one order is tried.
         if min(m, n, k) == 1 and orders != "CF":
             continue
         a = fenced(integers((m, k), a_type), orders[0])
