@@ -35,6 +35,7 @@
 #define TW_KNOWN_ASPECT_avx2(test) test
 #define TW_KNOWN_ASPECT_avx512(test) test
 #define TW_KNOWN_ASPECT_avx512_bf16(test) test
+#define TW_KNOWN_ASPECT_amx(test) test
 #define TW_KNOWN_ASPECT_avx512_vnni(test) test
 #define TW_KNOWN_ASPECT_bf16(test) test
 #define TW_KNOWN_ASPECT_block_2d(test) test
