@@ -28,10 +28,20 @@ def torch_gelu(form: str, inputs: Inputs) -> torch.Tensor:
     return torch.ops.aten.gelu_(inputs["out"], approximate=form)
 
 
+def through_f32(peer: Contender, inputs: Inputs) -> torch.Tensor:
+    wide = {name: array.float() for name, array in inputs.items() if name != "out"}
+    return inputs["out"].copy_(peer(wide | {"out": torch.empty(inputs["out"].shape)}))
+
+
 def peers_of(row: Row, dtype: torch.dtype) -> dict[str, Contender]:
-    if row.kind in GELU_FORMS:
-        return {"torch": partial(torch_gelu, GELU_FORMS[row.kind])}
-    return {"NumPy": numpy_matmul, "torch": torch_mm} if dtype == torch.float32 else {"torch": torch_mm}
+    gelu = row.kind in GELU_FORMS
+    peers: dict[str, Contender] = {"torch": partial(torch_gelu, GELU_FORMS[row.kind]) if gelu else torch_mm}
+    if dtype == torch.float32:
+        return peers if gelu else {"NumPy": numpy_matmul} | peers
+    if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        # Without oneDNN, torch's bf16 loop is up to a hundred times slower than its detour through MKL.
+        peers["torch in f32"] = partial(through_f32, peers["torch"])
+    return peers
 
 
 def measure(row: Row, devices: list[str], rounds: int = ROUNDS) -> Iterator[Result]:

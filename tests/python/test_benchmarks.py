@@ -2,7 +2,10 @@
 
 import importlib
 import sys
+from collections import Counter
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -26,6 +29,26 @@ def test_cpu_rows(bench, flags, rows, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["run.py", "--list", str(table), "--device", "cpu", *flags])
     bench("run").main()
     assert capsys.readouterr().out.count("| tiny | cpu ") == rows
+
+
+@pytest.mark.parametrize("kind", ["cpu", "gelu"])
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_torch_also_widens_bf16_where_onednn_lacks_it(bench, kind, has_bf16, monkeypatch):
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: has_bf16)
+    row = bench("workloads").Row("", kind, 80, 96, 64, "tn")
+    f32, bf16 = bench("cpu_rows").measure(row, ["cpu"], rounds=1)
+    assert "torch in f32" not in f32.peers
+    assert list(bf16.peers) == (["torch"] if has_bf16 else ["torch", "torch in f32"])
+
+
+def test_only_a_slow_contender_far_behind_is_cut_short(monkeypatch):
+    seconds = {"fast": 0.25, "slow": 2, "hopeless": 64}
+    made = []
+    clock = SimpleNamespace(sleep=lambda _: None, perf_counter=lambda: sum(seconds[name] for name in made))
+    monkeypatch.setattr(host_timing, "time", clock)
+    times = host_timing.microseconds({name: partial(made.append, name) for name in seconds}, rounds=5)
+    assert times == {name: each * 1e6 for name, each in seconds.items()}
+    assert Counter(made) == {"fast": 15, "slow": 5, "hopeless": 2}
 
 
 def test_more_work_keeps_a_rows_character(bench):
