@@ -154,6 +154,10 @@ TW_INLINE Like<f32, R> from_small_float(R raw) {
 #elif defined(__F16C__) && !defined(__SYCL_DEVICE_ONLY__)
   } else if constexpr (is_same<Stored, f16> && has_f16c<lane_count<R>>) {
     asm("vcvtph2ps %1, %0" : "=x"(result) : "x"(raw));
+  } else if constexpr (is_same<Stored, e4m3> && has_f16c<lane_count<R>>) {
+    // Read as an f16, it is 256 times too small. Only NaN carries into the exponent's top bit.
+    const auto half = (lane_cast<u16>(bit_cast<Like<i8, R>>(raw)) << 7) & 0xbf80;
+    result = from_small_float<f16>(half | ((half + 0x80) & 0x4000)) * 256.0F;
 #endif
   } else {
     result = decode<Stored>(lane_cast<i32>(raw));

@@ -63,22 +63,43 @@ TW_INLINE To bit_cast(From from) {
 #endif
 }
 
+#if defined(__AVX2__) && !defined(__clang__) && !defined(__CUDACC__)
+#ifdef __AVX512F__
+inline constexpr int most_extended_lanes = 16;
+#else
+inline constexpr int most_extended_lanes = 8;
+#endif
+
+/// Widens integers in one instruction. GCC 12 would take each half apart, in four shuffles or more.
+template <class T, class V>
+  requires((is_same<T, short> || is_same<T, u16> || is_same<T, i32> || is_same<T, u32>) &&
+           sizeof(Lane<V>) < sizeof(T) && lane_count<V> >= 8 && lane_count<V> <= most_extended_lanes)
+TW_INLINE Like<T, V> lane_cast(V x) {
+  constexpr bool is_signed = static_cast<Lane<V>>(-1) < 0;
+  Like<T, V> wide;
+  if constexpr (sizeof(T) == 2 && is_signed) {
+    asm("vpmovsxbw %1, %0" : "=v"(wide) : "vm"(x));
+  } else if constexpr (sizeof(T) == 2) {
+    asm("vpmovzxbw %1, %0" : "=v"(wide) : "vm"(x));
+  } else if constexpr (sizeof(Lane<V>) == 1 && is_signed) {
+    asm("vpmovsxbd %1, %0" : "=v"(wide) : "vm"(x));
+  } else if constexpr (sizeof(Lane<V>) == 1) {
+    asm("vpmovzxbd %1, %0" : "=v"(wide) : "vm"(x));
+  } else if constexpr (is_signed) {
+    asm("vpmovsxwd %1, %0" : "=v"(wide) : "vm"(x));
+  } else {
+    asm("vpmovzxwd %1, %0" : "=v"(wide) : "vm"(x));
+  }
+  return wide;
+}
+#endif
+
 /// `static_cast<T>` of each lane.
 template <class T, class V>
 TW_INLINE Like<T, V> lane_cast(V x) {
 #ifndef __CUDACC__
   if constexpr (lane_count<V> != 1 && sizeof(Lane<V>) == 1 && sizeof(T) > 2) {
     return lane_cast<T>(lane_cast<short>(x));  // GCC 12 would widen bytes this far one lane at a time.
-#if defined(__AVX512F__) && !defined(__clang__)
-  } else if constexpr (lane_count<V> == 16 && sizeof(Lane<V>) == 2 && (is_same<T, u32> || is_same<T, i32>)) {
-    Like<T, V> wide;  // GCC 12 would widen each half apart, in four shuffles.
-    if constexpr (is_same<Lane<V>, u16>) {
-      asm("vpmovzxwd %1, %0" : "=v"(wide) : "vm"(x));
-    } else {
-      asm("vpmovsxwd %1, %0" : "=v"(wide) : "vm"(x));
-    }
-    return wide;
-#endif
   } else if constexpr (lane_count<V> != 1) {
     return __builtin_convertvector(x, Like<T, V>);
   } else

@@ -242,6 +242,25 @@ def test_whole_vectors_round_to_bf16_once():
         assert np.array_equal(rounded.astype(np.float32), x.astype(BF16).astype(np.float32), equal_nan=True)
 
 
+@pytest.mark.parametrize(
+    ("target", "aspect"), [("host", None), ("x86-64-v3", "avx2"), ("x86-64-v1", "x86_64")]
+)
+@pytest.mark.parametrize("dtype", [BF16, np.float16, E4M3, E5M2, np.int8, np.bool_])
+def test_whole_vectors_widen_every_bit_pattern(target, aspect, dtype):
+    if aspect and not tw.Target("host").has(aspect):
+        pytest.skip(f"this processor has no {aspect}")
+    size = np.dtype(dtype).itemsize
+    bits = np.arange(1 << 8 * size, dtype=f"u{size}").reshape(-1, 64)
+    x = bits.view(dtype)
+    a, b = np.zeros((len(x), 2), np.float32), np.zeros((2, 64), np.float32)
+    wide = tw.plan(a, b, epilogue="x - acc", args={"x": x}, target=target)(a, b, args={"x": x})
+    with np.errstate(invalid="ignore"):
+        expected = (bits != 0 if dtype is np.bool_ else x).astype(np.float32)
+    numbers = ~np.isnan(expected)
+    assert np.array_equal(np.isnan(wide), ~numbers)
+    assert np.array_equal(wide[numbers].view("u4"), expected[numbers].view("u4"))
+
+
 def test_subnormal_bf16_counts_where_words_hold_one_element():
     a, b = np.full((40, 64), 2.0**-130, BF16), np.full((64, 40), 2.0**100, BF16)
     assert (tw.gemm(a, b, out_dtype="f32", config={"word_elements": 1}) == 2.0**-24).all()
