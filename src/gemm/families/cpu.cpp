@@ -50,6 +50,12 @@ Problem without_alignments(Problem problem) {
   return problem;
 }
 
+/// Whether it takes more than an instruction or two. AVX2 comes with one for f16, which serves e5m2 too.
+bool is_slow_to_widen(DType type, const Task& task) {
+  const bool converts_f16 = task.language == Language::cpp && task.target.has("avx2");
+  return type == DType::e4m3 || ((type == DType::f16 || type == DType::e5m2) && !converts_f16);
+}
+
 CpuScheduler scheduler_for(const Task& task, const Config& config) {
   const Problem& problem = task.problem;
   const int word_bytes = size_of(problem.accumulator);
@@ -62,9 +68,11 @@ CpuScheduler scheduler_for(const Task& task, const Config& config) {
       {.word_bytes = word_bytes,
        .word_elements = word_elements,
        .lanes = lanes,
+       .panel_vectors = config.at("panel_vectors"),
        .amx = amx,
        .weights = problem.weights(),
        .a_needs_widening = problem.a.dtype != problem.accumulator && word_elements == 1,
+       .b_is_slow_to_widen = is_slow_to_widen(problem.b.dtype, task),
        .can_prefetch = task.language == Language::cpp,
        .a_major = problem.form == Form::convolution ? Major::k : problem.a.major,
        .b_major = problem.b.major,

@@ -27,9 +27,11 @@ constexpr int64_t all_threads_bytes = int64_t{40} << 20U;
 constexpr int64_t most_thread_bytes = int64_t{4} << 20U;
 constexpr int64_t most_tile_rows = 2052;
 constexpr int64_t most_tile_columns = 4096;
-/// Up to these many rows, reading the weights where they lie is faster than packing them.
+/// Up to these many rows, reading the weights where they lie is faster than packing them. That is with panels
+/// four vectors wide; with half the registers, it is half as many.
 constexpr int64_t few_rows_along_k = 32;
 constexpr int64_t few_rows_along_n = 16;
+constexpr int64_t widest_panel_vectors = 4;
 /// The same with AMX, which only the packed method uses for weights that lie along N.
 constexpr int64_t amx_few_rows_along_n = 3;
 /// AMX multiplies this many rows in about the time that it takes to read the weights.
@@ -68,11 +70,17 @@ Method CpuScheduler::method(const Sizes& sizes) const {
     return facts_.b_major != Major::strided && sizes.k > 0 && sizes.m <= few ? Method::streamed
                                                                              : Method::packed;
   }
-  // Dot products end in a sum across lanes, which only a long K repays.
-  if (facts_.b_major == Major::k && sizes.k >= int64_t{8} * facts_.lanes * facts_.word_elements)
-    return sizes.m <= few_rows_along_k || sizes.n <= facts_.lanes / 2 ? Method::streamed : Method::packed;
-  return facts_.b_major == Major::mn && sizes.k > 0 && sizes.m <= few_rows_along_n ? Method::streamed
-                                                                                   : Method::packed;
+  const auto at_most = [&](int64_t rows) {
+    return sizes.m <= rows * facts_.panel_vectors / widest_panel_vectors;
+  };
+  // Dot products end in a sum across lanes, which only a long K repays. Each pass widens the weights anew.
+  if (facts_.b_major == Major::k && sizes.k >= int64_t{8} * facts_.lanes * facts_.word_elements) {
+    const bool few = at_most(few_rows_along_k / (facts_.b_is_slow_to_widen ? 2 : 1));
+    return few || sizes.n <= facts_.lanes / 2 ? Method::streamed : Method::packed;
+  }
+  // Packing these weights reads across their rows, which is slow without prefetching.
+  const bool few = facts_.can_prefetch ? at_most(few_rows_along_n) : sizes.m <= few_rows_along_n;
+  return facts_.b_major == Major::mn && sizes.k > 0 && few ? Method::streamed : Method::packed;
 }
 
 int64_t CpuScheduler::block_words(Method method, const Sizes& sizes) const {

@@ -14,10 +14,12 @@ struct CpuKernelFacts {
   int word_bytes;
   int word_elements;
   int lanes;
+  int panel_vectors;  // Also the rows in one pass of the streamed method.
   bool amx;
 
   int weights;
   bool a_needs_widening;
+  bool b_is_slow_to_widen;
   bool can_prefetch;
   kernels::Major a_major;
   kernels::Major b_major;

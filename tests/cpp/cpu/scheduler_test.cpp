@@ -17,9 +17,11 @@ using kernels::cpu::Method;
 constexpr CpuKernelFacts f32_avx512{.word_bytes = 4,
                                     .word_elements = 1,
                                     .lanes = 16,
+                                    .panel_vectors = 4,
                                     .amx = false,
                                     .weights = 1,
                                     .a_needs_widening = false,
+                                    .b_is_slow_to_widen = false,
                                     .can_prefetch = true,
                                     .a_major = Major::k,
                                     .b_major = Major::k,
@@ -129,6 +131,24 @@ TEST(CpuScheduler, FewRowsLeaveTheWeightsUnpacked) {
   EXPECT_EQ(few.method, Method::streamed);
   EXPECT_EQ(few.a_offset, 0);
   EXPECT_EQ(launch_of(f32_avx512, sizes_of(128, 4096, 4096), 2).schedule.method, Method::packed);
+}
+
+TEST(CpuScheduler, FewerRegistersOrSlowWeightsPackSooner) {
+  const auto most_streamed = [](const CpuKernelFacts& facts) {
+    std::int64_t rows = 0;
+    while (launch_of(facts, sizes_of(rows + 1, 4096, 4096), 2).schedule.method == Method::streamed) ++rows;
+    return rows;
+  };
+  CpuKernelFacts facts = f32_avx512;
+  EXPECT_EQ(most_streamed(facts), 32);
+  facts.panel_vectors = 2;
+  EXPECT_EQ(most_streamed(facts), 16);
+  facts.b_is_slow_to_widen = true;
+  EXPECT_EQ(most_streamed(facts), 8);
+  facts.b_major = Major::mn;
+  EXPECT_EQ(most_streamed(facts), 8);
+  facts.can_prefetch = false;
+  EXPECT_EQ(most_streamed(facts), 16);
 }
 
 TEST(CpuScheduler, BlocksFollowTheCache) {
