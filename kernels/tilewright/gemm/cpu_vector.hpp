@@ -87,9 +87,18 @@ TW_INLINE V shuffle(V x, V y) {
   }
 }
 
-template <int Half>
+/// Alternates between `x` and `y`, taking one half of each run of `Run` lanes.
+template <int Half, int Run>
 struct Interleave {
-  static constexpr int source(int i, int lanes) { return (Half * lanes / 2) + (i / 2) + (i % 2 * lanes); }
+  static constexpr int source(int i, int lanes) {
+    return (i / Run * Run) + (Half * Run / 2) + (i % Run / 2) + (i % 2 * lanes);
+  }
+};
+
+/// One half of `x`, then the same half of `y`.
+template <int Half>
+struct JoinHalves {
+  static constexpr int source(int i, int lanes) { return i + ((Half + (2 * i / lanes)) * lanes / 2); }
 };
 
 template <int Parity>
@@ -107,22 +116,33 @@ TW_INLINE V add_pairs(V x, V y) {
 template <class V>
 TW_OUTLINED void store_transposed(Lane<V>* to, i64 to_stride, const V* square) {
   constexpr int size = lane_count<V>;
+  // AVX2 interleaves only within each half of a vector. So the quarters are transposed, and then two swapped.
+  constexpr int run = sizeof(V) == 32 ? size / 2 : size;
   V rows[2][size];
   TW_UNROLL
   for (int i = 0; i < size; ++i) rows[0][i] = square[i];
-  constexpr int rounds = __builtin_ctz(size);
+  constexpr int rounds = __builtin_ctz(run);
   TW_UNROLL
   for (int round = 0; round < rounds; ++round) {
     const V* before = rows[round % 2];
     V* after = rows[1 - (round % 2)];
     TW_UNROLL
-    for (int i = 0; i < size / 2; ++i) {
-      after[2 * i] = shuffle<Interleave<0>>(before[i], before[i + (size / 2)]);
-      after[(2 * i) + 1] = shuffle<Interleave<1>>(before[i], before[i + (size / 2)]);
+    for (int i = 0; i < size; i += 2) {
+      const int first = (i / run * run) + (i % run / 2);
+      after[i] = shuffle<Interleave<0, run>>(before[first], before[first + (run / 2)]);
+      after[i + 1] = shuffle<Interleave<1, run>>(before[first], before[first + (run / 2)]);
     }
   }
+  const V* done = rows[rounds % 2];
   TW_UNROLL
-  for (int i = 0; i < size; ++i) store(to + (i * to_stride), rows[rounds % 2][i]);
+  for (int i = 0; i < run; ++i) {
+    if constexpr (run == size) {
+      store(to + (i * to_stride), done[i]);
+    } else {
+      store(to + (i * to_stride), shuffle<JoinHalves<0>>(done[i], done[i + run]));
+      store(to + ((i + run) * to_stride), shuffle<JoinHalves<1>>(done[i], done[i + run]));
+    }
+  }
 }
 
 }  // namespace tilewright::kernels::cpu
