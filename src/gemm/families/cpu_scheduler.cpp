@@ -91,6 +91,8 @@ int64_t CpuScheduler::block_words(Method method, const Sizes& sizes) const {
   const bool cheap_passes =
       (facts_.batch_invariant ? !facts_.a_needs_widening : reads_a_in_place()) && facts_.can_prefetch;
   int64_t most = static_cast<int64_t>(side) * (cheap_passes ? 2 : 1);
+  // With cheap passes, a K that is only a little too long is better left whole.
+  if (cheap_passes && words(sizes) <= most * 5 / 4) most = round_up(most * 5 / 4, facts_.lanes);
   most = std::min(most, page_bytes / facts_.word_bytes);
   if (facts_.amx) {
     // AMX adds in the same order wherever a block ends, so here M may count. A shallower block is wider, and

@@ -151,6 +151,13 @@ TEST(CpuScheduler, FewerRegistersOrSlowWeightsPackSooner) {
   EXPECT_EQ(most_streamed(facts), 16);
 }
 
+TEST(CpuScheduler, KIsNotCutForALittleExcess) {
+  CpuKernelFacts facts = f32_avx512;
+  facts.l2_bytes = 256 << 10;
+  EXPECT_EQ(launch_of(facts, sizes_of(500, 500, 640), 1).schedule.block_words, 640);
+  EXPECT_EQ(launch_of(facts, sizes_of(500, 500, 672), 1).schedule.block_words, 336);
+}
+
 TEST(CpuScheduler, BlocksFollowTheCache) {
   for (const std::int64_t l2_bytes : {256 << 10, 1 << 20, 2 << 20}) {
     CpuKernelFacts facts = f32_avx512;
