@@ -39,7 +39,7 @@ def peers_of(row: Row, dtype: torch.dtype) -> dict[str, Contender]:
     if dtype == torch.float32:
         return peers if gelu else {"NumPy": numpy_matmul} | peers
     if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        # Without oneDNN, torch's bf16 loop is up to a hundred times slower than its detour through MKL.
+        # Without oneDNN, torch's bf16 loop can be hundreds of times slower than its detour through MKL.
         peers["torch in f32"] = partial(through_f32, peers["torch"])
     return peers
 

@@ -7,7 +7,16 @@ import pty
 import subprocess
 import sys
 
+import pytest
+
+import tilewright as tw
+
 PRELUDE = "import json, sys, ml_dtypes, numpy as np, tilewright as tw\n"
+
+
+def skip_unless_host_has(aspect):
+    if not tw.Target("host").has(aspect):
+        pytest.skip(f"this processor has no {aspect}")
 
 
 def shown_on_a_terminal(command):

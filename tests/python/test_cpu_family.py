@@ -12,7 +12,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from machines import Machine
+from machines import Machine, skip_unless_host_has
 
 import tilewright as tw
 
@@ -23,7 +23,7 @@ NEEDS_AMX = pytest.mark.skipif(not tw.Target("host").has("amx"), reason="this pr
 
 # Around vectors, panels, strips and the most rows that are streamed; then past a tile and a block of K.
 SHAPES = [
-    *itertools.product((2, 5, 6, 7, 16, 17, 33, 49), (2, 3, 15, 17, 49, 64, 65), (2, 15, 33, 257)),
+    *itertools.product((2, 5, 6, 7, 8, 9, 16, 17, 33, 49), (2, 3, 15, 17, 49, 64, 65), (2, 15, 33, 257)),
     (1, 1, 1),
     (1, 70, 300),
     (1, 9, 17_000),
@@ -114,8 +114,7 @@ def test_other_types(processor, orders, types):
     ],
 )
 def test_lesser_processors(target, aspect, orders, dtype):
-    if not tw.Target("host").has(aspect):
-        pytest.skip(f"this processor has no {aspect}")
+    skip_unless_host_has(aspect)
     for m, n, k in SHAPES:
         if min(m, n, k) > 1:
             a = fenced(integers((m, k), dtype), orders[0])
@@ -247,8 +246,8 @@ def test_whole_vectors_round_to_bf16_once():
 )
 @pytest.mark.parametrize("dtype", [BF16, np.float16, E4M3, E5M2, np.int8, np.bool_])
 def test_whole_vectors_widen_every_bit_pattern(target, aspect, dtype):
-    if aspect and not tw.Target("host").has(aspect):
-        pytest.skip(f"this processor has no {aspect}")
+    if aspect:
+        skip_unless_host_has(aspect)
     size = np.dtype(dtype).itemsize
     bits = np.arange(1 << 8 * size, dtype=f"u{size}").reshape(-1, 64)
     x = bits.view(dtype)

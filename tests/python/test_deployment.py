@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from machines import Machine
+from machines import Machine, skip_unless_host_has
 
 import tilewright as tw
 
@@ -59,8 +59,7 @@ def test_a_miss_says_what_differed(device, bundle, tmp_path):
     [("x86-64-v1", "x86_64"), ("x86-64-v2", "sse4_2"), ("x86-64-v3", "avx2"), ("x86-64-v4", "avx512")],
 )
 def test_a_better_processor_runs_the_bundle_of_its_level(level, aspect, tmp_path):
-    if not tw.Target("host").has(aspect):
-        pytest.skip(f"this processor has no {aspect}")
+    skip_unless_host_has(aspect)
     (tmp_path / "list.csv").write_text(LIST)
     builder, server = Machine(tmp_path / "build", TILEWRIGHT_CPU_LEVEL=level), without_compilers(tmp_path)
     builder.tilewright("warm", tmp_path / "list.csv", "--device", "cpu")
@@ -71,8 +70,8 @@ def test_a_better_processor_runs_the_bundle_of_its_level(level, aspect, tmp_path
     assert server.run(PROGRAM + same_aspects, "cpu")["compiles"] == 0
 
 
-@pytest.mark.skipif(not tw.Target("host").has("x86_64"), reason="the levels are those of x86-64")
 def test_an_unknown_level_is_named(tmp_path):
+    skip_unless_host_has("x86_64")
     message = Machine(tmp_path, TILEWRIGHT_CPU_LEVEL="avx2").tilewright("devices", status=1)
     assert "TILEWRIGHT_CPU_LEVEL is 'avx2'" in message
 
