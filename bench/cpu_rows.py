@@ -38,10 +38,8 @@ def peers_of(row: Row, dtype: torch.dtype) -> dict[str, Contender]:
     peers: dict[str, Contender] = {"torch": partial(torch_gelu, GELU_FORMS[row.kind]) if gelu else torch_mm}
     if dtype == torch.float32:
         return peers if gelu else {"NumPy": numpy_matmul} | peers
-    if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        # Without oneDNN, torch's bf16 loop can be hundreds of times slower than its detour through MKL.
-        peers["torch in f32"] = partial(through_f32, peers["torch"])
-    return peers
+    # Without bf16 instructions, this detour is often torch's faster way: by up to hundreds of times.
+    return peers | {"torch in f32": partial(through_f32, peers["torch"])}
 
 
 def measure(row: Row, devices: list[str], rounds: int = ROUNDS) -> Iterator[Result]:

@@ -32,13 +32,11 @@ def test_cpu_rows(bench, flags, rows, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("kind", ["cpu", "gelu"])
-@pytest.mark.parametrize("has_bf16", [False, True])
-def test_torch_also_widens_bf16_where_onednn_lacks_it(bench, kind, has_bf16, monkeypatch):
-    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: has_bf16)
+def test_torch_also_races_bf16_by_way_of_f32(bench, kind):
     row = bench("workloads").Row("", kind, 80, 96, 64, "tn")
     f32, bf16 = bench("cpu_rows").measure(row, ["cpu"], rounds=1)
     assert "torch in f32" not in f32.peers
-    assert list(bf16.peers) == (["torch"] if has_bf16 else ["torch", "torch in f32"])
+    assert list(bf16.peers) == ["torch", "torch in f32"]
 
 
 def test_only_a_slow_contender_far_behind_is_cut_short(monkeypatch):
