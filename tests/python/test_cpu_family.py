@@ -1,4 +1,4 @@
-"""The `cpu` family: the edges of its blocks, its two methods, and every vector width."""
+"""The `cpu` family: the edges of its blocks, its three methods, and every vector width."""
 
 import ctypes
 import itertools
@@ -40,6 +40,11 @@ SHAPES = [
     (103, 531, 1024),
     (97, 270, 2051),
     (2059, 19, 1030),
+    # Swapped, where panels are narrow.
+    (7, 59, 33),
+    (13, 107, 1030),
+    (23, 197, 99),
+    (143, 1153, 577),
 ]
 
 
@@ -108,6 +113,7 @@ def test_other_types(processor, orders, types):
     ("target", "aspect", "orders", "dtype"),
     [
         ("x86-64-v3", "avx2", "CC", np.float32),
+        ("x86-64-v3", "avx2", "CF", np.float32),
         ("x86-64-v3", "avx2", "FF", BF16),
         ("x86-64-v1", "x86_64", "FC", np.float32),
         ("x86-64-v1", "x86_64", "FF", np.float64),
@@ -176,6 +182,23 @@ def test_lines_read_in_place_may_be_odd_reversed_or_repeated(dtype, k):
         few = integers((3, k), dtype)
         for a, b in (lines, integers((k, 80), dtype)), (lines, few.T), (few, lines.T):
             assert np.array_equal(tw.gemm(a, b, out_dtype=np.float32), exact(a, b))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, BF16])
+@pytest.mark.parametrize("m", [14, 100])
+def test_swapped_with_two_weights_and_reductions(dtype, m):
+    skip_unless_host_has("avx2")
+    n, k = 8 * m + 3, 1101
+    a = integers((2, m, k), dtype)
+    gate = fenced(integers((n, k + 1), dtype, seed=1))[::-1, 1:].T
+    up = np.broadcast_to(fenced(integers((k,), dtype)), (n, k)).T
+    epilogue = "t = acc0 - acc1; t, sum(t, axis=-1), amax(t, axis=-2)"
+    plan = tw.plan(a, (gate, up), epilogue=epilogue, out_dtype=("f32",) * 3, target="x86-64-v3")
+    expected = exact(a, gate) - exact(a, up)
+    whole, sums, maxima = plan(a, (gate, up))
+    assert np.array_equal(whole, expected)
+    assert np.array_equal(sums, expected.sum(2))
+    assert np.array_equal(maxima, expected.max(1))
 
 
 @pytest.mark.parametrize("processor", ["cpu", SYCL])

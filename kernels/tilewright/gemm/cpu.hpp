@@ -9,6 +9,7 @@
 #include <tilewright/gemm/cpu_fold.hpp>
 #include <tilewright/gemm/cpu_gather.hpp>
 #include <tilewright/gemm/cpu_multiply.hpp>
+#include <tilewright/gemm/cpu_swapped.hpp>
 
 #ifdef __SYCL_DEVICE_ONLY__
 #include <tilewright/sycl.hpp>
@@ -236,6 +237,16 @@ class Gemm {
         pack<Config>(a, a_panels);
         for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words())
           amx::multiply_streamed(strip, a_panels, weight_block(weight, region, k, depth));
+        return;
+      }
+    }
+    if constexpr (can_swap(Config::panel_vectors, Config::b_major, Config::form)) {
+      if (schedule_.method == Method::swapped) {
+        const Panels<Config> a_panels{buffers_ + schedule_.a_offset, schedule_.a_stride};
+        const Rows<Config> widened{buffers_ + schedule_.gathered_offset, schedule_.a_stride};
+        pack<Config>(a, a_panels);
+        for (int weight = 0; weight < weights; ++weight, strip.sums += sums_words())
+          multiply_swapped(strip, a_panels, weight_block(weight, region, k, depth), widened, lookahead_);
         return;
       }
     }

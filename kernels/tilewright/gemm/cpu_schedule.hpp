@@ -4,7 +4,7 @@
 // neighbours along K where the processor has a dot-product instruction.
 #pragma once
 
-#include <tilewright/platform.hpp>
+#include <tilewright/gemm/forms.hpp>
 
 namespace tilewright::kernels::cpu {
 
@@ -12,6 +12,8 @@ namespace tilewright::kernels::cpu {
 inline constexpr int panel_rows = 6;
 /// The rows of `a` that are packed at once: whole panels, and whole vectors of any width.
 inline constexpr int packed_rows = 48;
+/// The most rows that the swapped method takes at once.
+inline constexpr int swapped_rows = 3 * packed_rows;
 /// An AMX register holds a square of words, and its micro-kernel has two by two of them.
 inline constexpr int amx_side = 16;
 inline constexpr int amx_block = 2 * amx_side;
@@ -22,7 +24,14 @@ inline constexpr int span_columns = 64;
 enum class Method : i32 {
   packed,    // The weights are copied into panels, which many rows then use.
   streamed,  // The weights are read where they lie: too few rows would share a copy.
+  swapped,   // The rows are copied into panels, and the weights pass over them as strips.
 };
+
+/// A few rows fill panels this narrow, and with so few registers streaming waits for its loads. The rows of a
+/// group are not known when the method is chosen.
+TW_INLINE constexpr bool can_swap(int panel_vectors, Major b_major, Form form) {
+  return panel_vectors == 2 && b_major == Major::k && form == Form::plain;
+}
 
 struct Schedule {
   Method method;
@@ -41,7 +50,7 @@ struct Schedule {
   i64 sums_stride;
   i64 sums_rows;  // For each weight: a tile's if K has several blocks, else a strip's.
   i64 a_offset;
-  i64 gathered_offset;  // In a convolution: lines of unconverted elements, `a_stride` apart.
+  i64 gathered_offset;  // Lines `a_stride` apart: a convolution's elements, or a swapped weight's words.
   i64 sums_offset;
   i64 buffer_bytes;
 };

@@ -18,6 +18,7 @@ using kernels::cpu::Method;
 using kernels::cpu::packed_rows;
 using kernels::cpu::panel_rows;
 using kernels::cpu::Schedule;
+using kernels::cpu::swapped_rows;
 using std::int64_t;
 
 constexpr int64_t cache_line_bytes = 64;
@@ -63,6 +64,15 @@ Sizes CpuScheduler::as_batch(const Sizes& sizes) const {
 
 int64_t CpuScheduler::words(const Sizes& sizes) const { return ceil_div(sizes.k, facts_.word_elements); }
 
+bool CpuScheduler::gains_by_swapping(const Sizes& sizes) const {
+  if (!kernels::cpu::can_swap(facts_.panel_vectors, facts_.b_major, facts_.form)) return false;
+  // Rows are padded to whole vectors, and widening leaves less time to spare for that.
+  const double filled = static_cast<double>(sizes.m) / static_cast<double>(round_up(sizes.m, facts_.lanes));
+  const bool fills_vectors = sizes.m > facts_.lanes && filled >= (facts_.a_needs_widening ? 0.8 : 0.75);
+  // The rows and the sums are transposed in place of the weights, so they must be much the smaller.
+  return fills_vectors && sizes.m <= swapped_rows && sizes.n >= 8 * sizes.m && sizes.k >= 4 * sizes.m;
+}
+
 Method CpuScheduler::method(const Sizes& sizes) const {
   if (facts_.batch_invariant || facts_.form == Form::convolution) return Method::packed;
   if (facts_.amx) {
@@ -70,6 +80,7 @@ Method CpuScheduler::method(const Sizes& sizes) const {
     return facts_.b_major != Major::strided && sizes.k > 0 && sizes.m <= few ? Method::streamed
                                                                              : Method::packed;
   }
+  if (gains_by_swapping(sizes)) return Method::swapped;
   const auto at_most = [&](int64_t rows) {
     return sizes.m <= rows * facts_.panel_vectors / widest_panel_vectors;
   };
@@ -100,10 +111,17 @@ int64_t CpuScheduler::block_words(Method method, const Sizes& sizes) const {
     const bool shallow = facts_.b_major == Major::mn && sizes.m <= amx_rows_worth_a_read;
     most = page_bytes / facts_.word_bytes / (shallow ? 4 : 1);
   }
+  if (method == Method::swapped) most = page_bytes / facts_.word_bytes;
   // Streaming is fastest in long runs.
   if (method == Method::streamed && sizes.m <= few_rows_along_k) most = 4 * page_bytes / facts_.word_bytes;
   const int64_t all = std::max<int64_t>(words(sizes), 1);
   return part_of(all, ceil_div(all, round_down(most, facts_.lanes)), facts_.lanes);
+}
+
+/// Swapped rows lie across a panel. The span of a reduction is whole panels either way.
+int64_t CpuScheduler::tile_row_unit(Method method) const {
+  const bool across = method == Method::swapped && facts_.tile_row_unit == panel_rows;
+  return across ? facts_.lanes * facts_.panel_vectors : facts_.tile_row_unit;
 }
 
 CpuScheduler::Tile CpuScheduler::tile_for_caches(const Sizes& sizes, const Schedule& schedule) const {
@@ -117,7 +135,7 @@ CpuScheduler::Tile CpuScheduler::tile_for_caches(const Sizes& sizes, const Sched
     // These sums are read and written all the time.
     columns = facts_.l1_bytes / 2 / (sizes.m * column_bytes);
   }
-  return {.rows = round_up(std::min<int64_t>(sizes.m, most_tile_rows), facts_.tile_row_unit),
+  return {.rows = round_up(std::min<int64_t>(sizes.m, most_tile_rows), tile_row_unit(schedule.method)),
           .columns = std::min(round_down(std::min(columns, most_tile_columns), facts_.tile_column_unit),
                               round_up(sizes.n, facts_.tile_column_unit))};
 }
@@ -143,10 +161,11 @@ int64_t CpuScheduler::most_buffer_bytes(int threads) {
 }
 
 /// Of the tiles within `largest`, the one with which the last thread finishes soonest.
-CpuScheduler::Tile CpuScheduler::balanced_tile(const Sizes& sizes, Tile largest, int threads) const {
+CpuScheduler::Tile CpuScheduler::balanced_tile(const Sizes& sizes, Method method, Tile largest,
+                                               int threads) const {
   const int64_t fewest_row_tiles = ceil_div(sizes.m, largest.rows);
   const int64_t fewest_column_tiles = ceil_div(sizes.n, largest.columns);
-  Tile best{part_of(sizes.m, fewest_row_tiles, facts_.tile_row_unit),
+  Tile best{part_of(sizes.m, fewest_row_tiles, tile_row_unit(method)),
             part_of(sizes.n, fewest_column_tiles, facts_.tile_column_unit)};
   if (threads == 1) return best;
 
@@ -155,7 +174,7 @@ CpuScheduler::Tile CpuScheduler::balanced_tile(const Sizes& sizes, Tile largest,
     const int64_t across = ceil_div(sizes.n, columns) * sizes.batches;
     const int64_t first_waves = ceil_div(fewest_row_tiles * across, threads);
     for (int64_t waves = first_waves; waves < first_waves + 4; ++waves) {
-      const Tile tile{part_of(sizes.m, waves * threads / across, facts_.tile_row_unit), columns};
+      const Tile tile{part_of(sizes.m, waves * threads / across, tile_row_unit(method)), columns};
       const int64_t tiles = ceil_div(sizes.m, tile.rows) * across;
       const double sharing = columns < sizes.n ? cycles_to_share_a_row * static_cast<double>(tile.rows) : 0;
       const double time =
@@ -186,11 +205,13 @@ void CpuScheduler::set_tile(Schedule& schedule, const Sizes& sizes, Tile tile) c
                                 facts_.amx ? amx_side : row_unit);
 
   const int64_t panel_words = schedule.method == Method::packed ? schedule.block_words * tile.columns : 0;
-  const int64_t a_words = schedule.packs_a ? round_up(strip_rows, facts_.lanes) * schedule.a_stride : 0;
+  const bool swapped = schedule.method == Method::swapped;
+  const int64_t a_row_unit = int64_t{facts_.lanes} * (swapped ? facts_.panel_vectors : 1);
+  const int64_t a_words = schedule.packs_a ? round_up(strip_rows, a_row_unit) * schedule.a_stride : 0;
   schedule.a_offset = panel_words * facts_.weights;
   schedule.gathered_offset = schedule.a_offset + a_words;
-  const int64_t gathered_lines =
-      facts_.form == Form::convolution ? std::max<int64_t>(strip_rows, facts_.lanes) : 0;
+  int64_t gathered_lines = swapped ? panel_rows : 0;
+  if (facts_.form == Form::convolution) gathered_lines = std::max<int64_t>(strip_rows, facts_.lanes);
   schedule.sums_offset = schedule.gathered_offset + (gathered_lines * schedule.a_stride);
   const int64_t end = schedule.sums_offset + (schedule.sums_rows * schedule.sums_stride * facts_.weights);
   schedule.buffer_bytes = round_up(end * facts_.word_bytes, page_bytes);
@@ -220,9 +241,11 @@ CpuLaunch CpuScheduler::search(const Sizes& sizes, int64_t a_stride, int threads
   // whole vectors.
   const bool narrow =
       facts_.b_major == Major::k && sizes.m > few_rows_along_k && words(sizes) % facts_.lanes == 0;
-  schedule.packs_a = facts_.amx || !((packed || narrow) && reads_a_in_place() && whole_words);
+  schedule.packs_a = facts_.amx || schedule.method == Method::swapped ||
+                     !((packed || narrow) && reads_a_in_place() && whole_words);
   schedule.strip_rows = packed && facts_.a_major != Major::mn ? panel_rows : packed_rows;
   if (facts_.amx) schedule.strip_rows = amx_block;
+  if (schedule.method == Method::swapped) schedule.strip_rows = swapped_rows;
   const double matrix_words =
       static_cast<double>(sizes.m + words(sizes)) * static_cast<double>(sizes.n + words(sizes));
   schedule.looks_ahead = packed && matrix_words * facts_.word_bytes > static_cast<double>(facts_.l2_bytes);
@@ -235,7 +258,7 @@ CpuLaunch CpuScheduler::search(const Sizes& sizes, int64_t a_stride, int threads
        set_tile(schedule, sizes, tile)) {
     const bool narrowest = tile.columns == facts_.tile_column_unit;
     if (schedule.sums_rows > packed_rows && (narrowest || tile.rows > 2 * tile.columns)) {
-      tile.rows = round_up(tile.rows / 2, facts_.tile_row_unit);
+      tile.rows = round_up(tile.rows / 2, tile_row_unit(schedule.method));
     } else if (!narrowest) {
       tile.columns = round_down(tile.columns / 2, facts_.tile_column_unit);
     } else {
@@ -243,7 +266,7 @@ CpuLaunch CpuScheduler::search(const Sizes& sizes, int64_t a_stride, int threads
     }
   }
   if (threads > 1 || schedule.row_tiles * schedule.column_tiles > 1)
-    set_tile(schedule, sizes, balanced_tile(sizes, tile, threads));
+    set_tile(schedule, sizes, balanced_tile(sizes, schedule.method, tile, threads));
 
   const int64_t tiles = schedule.row_tiles * schedule.column_tiles * sizes.batches;
   return {

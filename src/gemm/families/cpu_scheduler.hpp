@@ -64,13 +64,16 @@ class CpuScheduler {
   }
   [[nodiscard]] kernels::Sizes as_batch(const kernels::Sizes& sizes) const;
   [[nodiscard]] std::int64_t words(const kernels::Sizes& sizes) const;
+  [[nodiscard]] bool gains_by_swapping(const kernels::Sizes& sizes) const;
   [[nodiscard]] kernels::cpu::Method method(const kernels::Sizes& sizes) const;
   [[nodiscard]] std::int64_t block_words(kernels::cpu::Method method, const kernels::Sizes& sizes) const;
+  [[nodiscard]] std::int64_t tile_row_unit(kernels::cpu::Method method) const;
   [[nodiscard]] Tile tile_for_caches(const kernels::Sizes& sizes,
                                      const kernels::cpu::Schedule& schedule) const;
   [[nodiscard]] CpuLaunch search(const kernels::Sizes& sizes, std::int64_t a_stride, int threads) const;
   [[nodiscard]] double cycles(Tile tile, std::int64_t depth) const;
-  [[nodiscard]] Tile balanced_tile(const kernels::Sizes& sizes, Tile largest, int threads) const;
+  [[nodiscard]] Tile balanced_tile(const kernels::Sizes& sizes, kernels::cpu::Method method, Tile largest,
+                                   int threads) const;
   void set_tile(kernels::cpu::Schedule& schedule, const kernels::Sizes& sizes, Tile tile) const;
 
   CpuKernelFacts facts_;

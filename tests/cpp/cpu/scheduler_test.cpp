@@ -32,6 +32,14 @@ constexpr CpuKernelFacts f32_avx512{.word_bytes = 4,
                                     .tile_row_unit = kernels::cpu::panel_rows,
                                     .tile_column_unit = 64};
 
+constexpr CpuKernelFacts f32_avx2 = [] {
+  CpuKernelFacts facts = f32_avx512;
+  facts.lanes = 8;
+  facts.panel_vectors = 2;
+  facts.tile_column_unit = 16;
+  return facts;
+}();
+
 Sizes sizes_of(std::int64_t m, std::int64_t n, std::int64_t k) {
   return {.m = m, .n = n, .k = k, .batches = 1, .batch_rank = 0, .batch_shape = {}};
 }
@@ -68,11 +76,12 @@ TEST(CpuScheduler, BuffersAreBoundedAndSumsIgnoreTheThreadCount) {
   amx.amx = true;
   amx.word_elements = 2;
   amx.tile_row_unit = amx.tile_column_unit = kernels::cpu::amx_block;
-  constexpr std::array<std::int64_t, 6> extents{1, 16, 32, 1000, 50'257, 3'000'000'000};
+  constexpr std::array<std::int64_t, 7> extents{1, 16, 32, 144, 1000, 50'257, 3'000'000'000};
   for (const std::int64_t m : extents) {
     for (const std::int64_t n : extents) {
       for (const std::int64_t k : {0, 5, 1024, 1'000'000}) {
         check_for_any_threads(f32_avx512, sizes_of(m, n, k));
+        check_for_any_threads(f32_avx2, sizes_of(m, n, k));
         check_for_any_threads(amx, sizes_of(m, n, k));
         check_for_any_threads(f64_pair, sizes_of(m, n, k));
       }
@@ -131,6 +140,21 @@ TEST(CpuScheduler, FewRowsLeaveTheWeightsUnpacked) {
   EXPECT_EQ(few.method, Method::streamed);
   EXPECT_EQ(few.a_offset, 0);
   EXPECT_EQ(launch_of(f32_avx512, sizes_of(128, 4096, 4096), 2).schedule.method, Method::packed);
+}
+
+TEST(CpuScheduler, RowsThatFillNarrowPanelsAreSwapped) {
+  const auto method = [](const CpuKernelFacts& facts, std::int64_t m, std::int64_t n, std::int64_t k) {
+    return launch_of(facts, sizes_of(m, n, k), 2).schedule.method;
+  };
+  for (const std::int64_t m : {12, 16, 24, 144}) EXPECT_EQ(method(f32_avx2, m, 4096, 4096), Method::swapped);
+  for (const std::int64_t m : {8, 9}) EXPECT_EQ(method(f32_avx2, m, 4096, 4096), Method::streamed);
+  for (const std::int64_t m : {17, 152}) EXPECT_EQ(method(f32_avx2, m, 4096, 4096), Method::packed);
+  EXPECT_EQ(method(f32_avx2, 64, 64, 4096), Method::packed);
+  EXPECT_EQ(method(f32_avx2, 64, 4096, 64), Method::packed);
+  EXPECT_EQ(launch_of(f32_avx2, sizes_of(128, 1024, 1024), 64).schedule.tile_rows % 16, 0);
+  CpuKernelFacts invariant = f32_avx2;
+  invariant.batch_invariant = true;
+  EXPECT_EQ(method(invariant, 16, 4096, 4096), Method::packed);
 }
 
 TEST(CpuScheduler, FewerRegistersOrSlowWeightsPackSooner) {
