@@ -169,11 +169,8 @@ TW_OUTLINED void multiply_streamed(const Strip<Word> strip, const Panels<Config>
       if (strip.rows > side) store_square<1>(transposed[1] + pass, spacing * sizeof(V));
     }
     for (i64 row = 0; row < strip.rows; row += side) {
-      for (i64 column = 0; column < spacing * side; column += side) {
-        V sums[side];
-        store_transposed(reinterpret_cast<Word*>(sums), side, transposed[row / side] + column);
-        for (i64 i = 0; i < least(side, strip.rows - row); ++i) strip.add(row + i, first + column, sums[i]);
-      }
+      for (i64 column = 0; column < spacing * side; column += side)
+        strip.add_transposed(row, first + column, transposed[row / side] + column);
     }
     first += spacing * lines;
   }

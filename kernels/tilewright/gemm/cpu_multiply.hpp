@@ -25,6 +25,15 @@ struct Strip {
     Word* to = sums + (row * sums_stride) + column;
     store(to, continues ? load<V>(to) + part : part);
   }
+
+  /// Adds a square whose vectors are columns, as far as the strip has rows for it.
+  template <class V>
+  TW_INLINE void add_transposed(i64 row, i64 column, const V* square) const {
+    constexpr int side = lane_count<V>;
+    V parts[side];
+    store_transposed(reinterpret_cast<Word*>(parts), side, square);
+    for (i64 i = 0; i < least(side, rows - row); ++i) add(row + i, column, parts[i]);
+  }
 };
 
 /// A panel lies in L2. Where each vector is a whole line, a Xeon's own fetching falls behind the multiplies.

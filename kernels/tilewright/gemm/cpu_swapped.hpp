@@ -8,19 +8,16 @@ namespace tilewright::kernels::cpu {
 
 /// Adds to the strip's sums, from `first_column` on, those that `transposed` holds a column to a line.
 template <class Config, class Word>
-TW_INLINE void add_transposed(const Strip<Word>& strip, i64 first_column, i64 columns,
-                              const Word (*transposed)[swapped_rows]) {
+TW_INLINE void add_columns(const Strip<Word>& strip, i64 first_column, i64 columns,
+                           const Word (*transposed)[swapped_rows]) {
   using V = typename Words<Config>::V;
   constexpr int lanes = Words<Config>::lanes;
   for (i64 row = 0; row < strip.rows; row += lanes) {
     for (i64 column = 0; column < columns; column += lanes) {
       V square[lanes];
-      V sums[lanes];
       TW_ROLLED
       for (i64 i = 0; i < lanes; ++i) square[i] = load<V>(transposed[least(column + i, columns - 1)] + row);
-      store_transposed(reinterpret_cast<Word*>(sums), lanes, square);
-      for (i64 i = 0; i < least(lanes, strip.rows - row); ++i)
-        strip.add(row + i, first_column + column, sums[i]);
+      strip.add_transposed(row, first_column + column, square);
     }
   }
 }
@@ -58,7 +55,7 @@ TW_OUTLINED void multiply_swapped(const Strip<Word> strip, const Panels<Config> 
                       weight.depth);
       multiply_packed(swapped, a, strip.rows, lookahead);
     }
-    add_transposed<Config>(strip, first, columns, transposed);
+    add_columns<Config>(strip, first, columns, transposed);
   }
 }
 

@@ -118,7 +118,7 @@ int64_t CpuScheduler::block_words(Method method, const Sizes& sizes) const {
   return part_of(all, ceil_div(all, round_down(most, facts_.lanes)), facts_.lanes);
 }
 
-/// Swapped rows lie across a panel. The span of a reduction is whole panels either way.
+/// Swapped rows are packed across panels, whose buffer must hold whole ones. A reduction's span is such too.
 int64_t CpuScheduler::tile_row_unit(Method method) const {
   const bool across = method == Method::swapped && facts_.tile_row_unit == panel_rows;
   return across ? facts_.lanes * facts_.panel_vectors : facts_.tile_row_unit;
@@ -205,12 +205,10 @@ void CpuScheduler::set_tile(Schedule& schedule, const Sizes& sizes, Tile tile) c
                                 facts_.amx ? amx_side : row_unit);
 
   const int64_t panel_words = schedule.method == Method::packed ? schedule.block_words * tile.columns : 0;
-  const bool swapped = schedule.method == Method::swapped;
-  const int64_t a_row_unit = int64_t{facts_.lanes} * (swapped ? facts_.panel_vectors : 1);
-  const int64_t a_words = schedule.packs_a ? round_up(strip_rows, a_row_unit) * schedule.a_stride : 0;
+  const int64_t a_words = schedule.packs_a ? round_up(strip_rows, facts_.lanes) * schedule.a_stride : 0;
   schedule.a_offset = panel_words * facts_.weights;
   schedule.gathered_offset = schedule.a_offset + a_words;
-  int64_t gathered_lines = swapped ? panel_rows : 0;
+  int64_t gathered_lines = schedule.method == Method::swapped ? panel_rows : 0;
   if (facts_.form == Form::convolution) gathered_lines = std::max<int64_t>(strip_rows, facts_.lanes);
   schedule.sums_offset = schedule.gathered_offset + (gathered_lines * schedule.a_stride);
   const int64_t end = schedule.sums_offset + (schedule.sums_rows * schedule.sums_stride * facts_.weights);
