@@ -23,6 +23,7 @@ if(TILEWRIGHT_SANITIZE)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 
 file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS kernels/*)
 add_custom_command(
@@ -50,6 +51,7 @@ target_link_libraries(tilewright_internal INTERFACE fmt_headers json_headers)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX /src/compile/runner/)
 add_library(tilewright STATIC ${sources} embedded_files.cpp hiprtc_runner.cpp)
+tilewright_compile_by_folder(tilewright ${sources})
 target_compile_features(tilewright PUBLIC cxx_std_20)
 target_include_directories(tilewright PUBLIC include)
 target_link_libraries(tilewright PRIVATE tilewright_internal "${CRYPTO_LIBRARY}" Threads::Threads ${CMAKE_DL_LIBS})

@@ -7,7 +7,7 @@ namespace tilewright::detail {
 
 /// A file of `kernels/`, carried inside the library. Both views end in a null character.
 struct EmbeddedFile {
-  std::string_view name;  ///< As source includes it: "tilewright/gemm/simt.hpp".
+  std::string_view name;  ///< As source includes it: "tilewright/gemm/simt/kernel.hpp".
   std::string_view text;
 };
 

@@ -9,7 +9,7 @@
 
 #include <tilewright/dtype.hpp>
 
-#include <tilewright/gemm/access.hpp>
+#include <tilewright/gemm/epilogue/access.hpp>
 
 namespace tilewright::detail {
 
@@ -70,7 +70,7 @@ struct Epilogue {
 [[nodiscard]] Epilogue check_epilogue(std::string_view text, DType accumulator, int products,
                                       std::span<const Binding> bindings);
 
-/// The source of `struct Epilogue`, as <tilewright/gemm/access.hpp> describes it.
+/// The source of `struct Epilogue`, as <tilewright/gemm/epilogue/access.hpp> describes it.
 [[nodiscard]] std::string emit_epilogue(const Epilogue& epilogue, std::span<const ArrayAccess> outputs);
 
 }  // namespace tilewright::detail

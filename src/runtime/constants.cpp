@@ -11,7 +11,7 @@
 #include <fmt/format.h>
 
 #include <tilewright/constant.hpp>
-#include "runtime/sycl/spirv_words.hpp"
+#include "runtime/binary/spirv_words.hpp"
 #include "support/text.hpp"
 
 namespace tilewright::detail {

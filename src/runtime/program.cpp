@@ -8,8 +8,8 @@
 #include <tilewright/errors.hpp>
 
 #include "compile/compiler.hpp"
+#include "runtime/binary/entry_point.hpp"
 #include "runtime/constants.hpp"
-#include "runtime/entry_point.hpp"
 #include "runtime/program_cache.hpp"
 #include "support/counters.hpp"
 #include "support/digest.hpp"

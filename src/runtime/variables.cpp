@@ -8,7 +8,7 @@
 
 #include <tilewright/errors.hpp>
 
-#include "runtime/elf_variables.hpp"
+#include "runtime/binary/elf_variables.hpp"
 #include "runtime/sycl/device_globals.hpp"
 #include "support/text.hpp"
 #include "target/row.hpp"

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "gemm/record.hpp"
+#include "gemm/spec/record.hpp"
 
 namespace tilewright::detail {
 

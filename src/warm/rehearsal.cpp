@@ -9,7 +9,7 @@
 #include <tilewright/convert.hpp>
 #include <tilewright/grouped.hpp>
 
-#include "gemm/overlap.hpp"
+#include "gemm/resolve/overlap.hpp"
 #include "runtime/driver.hpp"
 
 namespace tilewright::detail {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "gemm/record.hpp"
+#include "gemm/spec/record.hpp"
 
 namespace tilewright::detail {
 

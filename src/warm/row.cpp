@@ -11,7 +11,7 @@
 
 #include <tilewright/errors.hpp>
 
-#include "gemm/execute.hpp"
+#include "gemm/run/execute.hpp"
 #include "support/text.hpp"
 
 namespace tilewright::detail {

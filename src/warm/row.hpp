@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "gemm/record.hpp"
+#include "gemm/spec/record.hpp"
 #include "warm/table.hpp"
 
 namespace tilewright::detail {

@@ -6,7 +6,7 @@
 
 #include <tilewright/errors.hpp>
 
-#include "gemm/tuner.hpp"
+#include "gemm/plan/tuner.hpp"
 #include "runtime/driver.hpp"
 #include "support/interrupt.hpp"
 #include "support/log.hpp"
@@ -84,7 +84,7 @@ class Destinations {
 /// What the call will choose when it is made.
 Choice choice_for(const Product& product, const Destination& destination) {
   const Arguments arguments = product.arguments();
-  Choice choice = choose(make_task(Call{arguments}, destination.target), product.options);
+  Choice choice = choose(make_request(Call{arguments}, destination.target), product.options);
   if (destination.device) std::ignore = adopt_tuned(choice, product.options.config, *destination.device);
   return choice;
 }
@@ -124,7 +124,7 @@ class Warming {
     const Choice choice = choice_for(product, destination);
     KernelSource source = choice.source();
     Build build{.request = {.source = std::move(source.text),
-                            .language = choice.task.language,
+                            .language = choice.request.language,
                             .target = destination.target,
                             .options = std::move(source.options)},
                 .device = destination.device};

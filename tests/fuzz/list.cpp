@@ -3,7 +3,7 @@
 
 #include <tuple>
 
-#include "gemm/planner.hpp"
+#include "gemm/plan/planner.hpp"
 #include "harness.hpp"
 
 void tilewright::fuzz::try_input(std::string_view input) try {
@@ -12,6 +12,6 @@ void tilewright::fuzz::try_input(std::string_view input) try {
   // Many of a record's numbers are first used here.
   const Arguments arguments = product.arguments();
   const Target target = product.options.target.value_or(Target{"sm_90a"});
-  std::ignore = choose(make_task(Call{arguments}, target), product.options).source();
+  std::ignore = choose(make_request(Call{arguments}, target), product.options).source();
 } catch (const Error&) {
 }

@@ -1,7 +1,7 @@
 // The run-time values of a product. Compiled into both the library and the kernels.
 #pragma once
 
-#include <tilewright/platform.hpp>
+#include <tilewright/gemm/operand/convolution.hpp>
 
 namespace tilewright::kernels {
 
@@ -11,6 +11,12 @@ inline constexpr int max_arrays = 24;
 
 /// The axis along which an operand's elements are neighbours: K, the other one, or neither.
 enum class Major : u8 { k, mn, strided };
+
+/// Where the rows of `a` come from: a matrix, or the windows of a convolution's input.
+enum class RowSource : u8 { dense, im2col };
+
+/// The axis that `offsets` cuts into groups of different lengths.
+enum class Ragged : u8 { none, m };
 
 /// `a` is (M, K), a weight (K, N), and the epilogue's arrays are (M, N).
 /// Strides are in elements, of any sign, and zero where the array is broadcast.
@@ -37,9 +43,23 @@ struct Sizes {
   i64 batch_shape[max_batch_axes];  // The fastest axis first.
 };
 
+/// A grouped product is a batch with a matrix for each group, of which only that group's rows are computed.
+struct Groups {
+  const i32* offsets;
+  i64 stride;
+
+  /// The end of a group that begins at `begin`. Whatever the offsets hold, it lies between that and `rows`.
+  TW_INLINE i64 end(i64 group, i64 begin, i64 rows) const {
+    const i64 offset = offsets[group * stride];
+    return offset < begin ? begin : (offset < rows ? offset : rows);
+  }
+};
+
 template <int ArrayCount>
 struct Params {
   Sizes sizes;
+  Groups groups;            // Only if an axis is ragged.
+  Convolution convolution;  // Only if the rows come from im2col.
   Scalar scalars[max_scalars];
   Array arrays[ArrayCount];  // `a`, the weights, the epilogue's inputs, its outputs.
 };

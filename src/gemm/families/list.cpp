@@ -1,6 +1,6 @@
 #include <array>
 
-#include "gemm/family.hpp"
+#include "gemm/families/family.hpp"
 
 namespace tilewright::detail {
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string_view>
 
-#include "gemm/family.hpp"
+#include "gemm/families/family.hpp"
 
 namespace tilewright::detail {
 
@@ -17,14 +17,15 @@ struct GroupCost {
   int resident;    ///< Groups that fit on a unit at once.
 };
 
-[[nodiscard]] double tiled_microseconds(const Task& task, const Config& config, const GroupCost& cost);
+[[nodiscard]] double tiled_microseconds(const KernelRequest& request, const Config& config,
+                                        const GroupCost& cost);
 
 /// A source whose entry point calls `family::gemm`. `constants` are the configuration and all that follows
 /// from it. The compiler is asked to leave registers for `resident` groups on a compute unit.
-[[nodiscard]] KernelSource tiled_source(std::string_view family, const Task& task, Config constants,
-                                        int resident);
+[[nodiscard]] KernelSource tiled_source(std::string_view family, const KernelRequest& request,
+                                        Config constants, int resident);
 
-[[nodiscard]] std::unique_ptr<Launcher> tiled_launcher(std::string_view family, const Task& task,
+[[nodiscard]] std::unique_ptr<Launcher> tiled_launcher(std::string_view family, const KernelRequest& request,
                                                        const Config& config, const Program& program,
                                                        Device device, int dynamic_local_bytes);
 

@@ -9,7 +9,7 @@
 
 #include <tilewright/errors.hpp>
 
-#include "runtime/sycl/spirv_types.hpp"
+#include "runtime/binary/spirv_types.hpp"
 
 namespace tilewright::detail::sycl {
 namespace {

@@ -7,7 +7,7 @@
 
 #include <tilewright/errors.hpp>
 
-#include "runtime/sycl/spirv.hpp"
+#include "runtime/binary/spirv.hpp"
 #include "support/digest.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"

@@ -5,7 +5,7 @@
 
 #include <gtest/gtest.h>
 
-#include "gemm/families/cpu_scheduler.hpp"
+#include "gemm/families/cpu/scheduler.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -27,7 +27,8 @@ constexpr CpuKernelFacts f32_avx512{.word_bytes = 4,
                                     .b_major = Major::k,
                                     .l1_bytes = 48 << 10,
                                     .l2_bytes = 1 << 20,
-                                    .form = kernels::Form::plain,
+                                    .a_rows = kernels::RowSource::dense,
+                                    .ragged = kernels::Ragged::none,
                                     .batch_invariant = false,
                                     .tile_row_unit = kernels::cpu::panel_rows,
                                     .tile_column_unit = 64};

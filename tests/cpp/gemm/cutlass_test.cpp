@@ -11,16 +11,16 @@ namespace tilewright::testing {
 namespace {
 
 using detail::CallParams;
+using detail::KernelTraits;
 using detail::Major;
-using detail::Problem;
 using detail::cutlass::Loads;
 
-Problem problem_with(Major a) {
-  Problem problem;
-  problem.a = {.dtype = DType::bf16, .major = a, .alignment = 16};
-  problem.b = {.dtype = DType::bf16, .major = Major::k, .alignment = 16};
-  problem.epilogue.products = 2;
-  return problem;
+KernelTraits problem_with(Major a) {
+  KernelTraits traits;
+  traits.a = {.dtype = DType::bf16, .major = a, .alignment = 16};
+  traits.b = {.dtype = DType::bf16, .major = Major::k, .alignment = 16};
+  traits.epilogue.products = 2;
+  return traits;
 }
 
 /// Whether 2-D block loads and `cp.async` can read two batches of 64x64 matrices after `change`.

@@ -8,7 +8,7 @@
 
 #include "compile/compiler.hpp"
 #include "fake_gpu.hpp"
-#include "runtime/elf_variables.hpp"
+#include "runtime/binary/elf_variables.hpp"
 
 namespace tilewright::testing {
 namespace {

@@ -1,5 +1,5 @@
 // Real compilers' binaries, with a module that only records.
-#include "runtime/entry_point.hpp"
+#include "runtime/binary/entry_point.hpp"
 
 #include <cstdint>
 

@@ -13,8 +13,8 @@
 #include <tilewright/settings.hpp>
 
 #include "error_message.hpp"
+#include "runtime/binary/spirv.hpp"
 #include "runtime/driver.hpp"
-#include "runtime/sycl/spirv.hpp"
 #include "support/loaded_image.hpp"
 #include "sycl_device.hpp"
 #include "target/row.hpp"

@@ -125,7 +125,7 @@ class Gatherer {
 };
 
 template <class Config, bool IsA,
-          bool Gathers = Config::form == Form::convolution && (IsA || Config::b_major == Major::strided)>
+          bool Gathers = Config::a_rows == RowSource::im2col && (IsA || Config::b_major == Major::strided)>
 struct Loader : Carrier<Config, IsA> {};
 template <class Config, bool IsA>
 struct Loader<Config, IsA, true> : Gatherer<Config, IsA> {};

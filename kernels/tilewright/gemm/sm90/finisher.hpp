@@ -3,7 +3,7 @@
 #pragma once
 
 #include <tilewright/gemm/sm90/fragment.hpp>
-#include <tilewright/gemm/sm90/product.hpp>
+#include <tilewright/gemm/sm90/mainloop.hpp>
 #include <tilewright/ptx/tma.hpp>
 
 namespace tilewright::kernels::sm90 {
@@ -53,7 +53,7 @@ class Finisher {
     }
   }
 
-  TW_INLINE void finish(const Tile& tile, const Product<Config>& product, Fetched& fetched) {
+  TW_INLINE void finish(const Tile& tile, const Mainloop<Config>& product, Fetched& fetched) {
     TW_UNROLL
     for (int slab = 0; slab < shape.slabs; ++slab) {
       if constexpr (lookahead == 0) fetch_slab(tile, slab, fetched);
@@ -120,7 +120,7 @@ class Finisher {
     });
   }
 
-  TW_INLINE Outputs evaluate(const Tile& tile, const Product<Config>& product, int slab,
+  TW_INLINE Outputs evaluate(const Tile& tile, const Mainloop<Config>& product, int slab,
                              Inputs& inputs) const {
     constexpr int groups = shape.slab_columns / 8;
     Outputs results;
@@ -193,7 +193,7 @@ class Finisher {
     ptx::bar_warp_sync();
 
     // The engine knows where the array ends, but not where a group does.
-    constexpr bool grouped = shape.form == Form::grouped;
+    constexpr bool grouped = shape.ragged == Ragged::m;
     if ((schedule_.tma_outputs >> I & 1) != 0 && (!grouped || corner.row + warp_rows <= corner.group_end)) {
       if (ptx::elect_sync())
         ptx::tma_store<3>(maps_[I], {corner.column, corner.row, grouped ? 0 : corner.batch}, buffer);

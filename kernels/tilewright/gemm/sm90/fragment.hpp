@@ -2,7 +2,7 @@
 // apart, and in every 8 columns two neighbours.
 #pragma once
 
-#include <tilewright/gemm/fold.hpp>
+#include <tilewright/gemm/epilogue/fold.hpp>
 #include <tilewright/gemm/sm90/pipeline.hpp>
 #include <tilewright/ptx/memory.hpp>
 
@@ -24,7 +24,7 @@ struct Matrix {
   const Sizes& sizes;
 
   TW_INLINE i32 rows(const Tile& tile) const {
-    return Config::form == Form::grouped ? tile.group_end : static_cast<i32>(transposed ? sizes.n : sizes.m);
+    return Config::ragged == Ragged::m ? tile.group_end : static_cast<i32>(transposed ? sizes.n : sizes.m);
   }
   TW_INLINE i32 columns() const { return static_cast<i32>(transposed ? sizes.m : sizes.n); }
   TW_INLINE i64 row_step() const {

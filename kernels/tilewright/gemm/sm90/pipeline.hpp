@@ -33,7 +33,7 @@ struct Work {
   TW_INLINE u32 column_rank() const { return rank / shape.cluster_rows % shape.cluster_columns; }
 
   /// Of the whole launch.
-  TW_INLINE u32 units() const { return shape.form == Form::grouped ? group_units : schedule.units; }
+  TW_INLINE u32 units() const { return shape.ragged == Ragged::m ? group_units : schedule.units; }
 
   /// The planner cannot choose a tile that fills the last wave, since only the offsets say how many there
   /// are. So if that wave would leave half the device idle, each of its units is cut in two along the rows.
@@ -46,7 +46,7 @@ struct Work {
   }
 
   TW_INLINE Tile tile(u32 unit) const {
-    if constexpr (shape.form == Form::grouped) {
+    if constexpr (shape.ragged == Ragged::m) {
       if (unit >= units()) return {};
       const bool halved = shape.rests_consumers && unit >= first_halved;
       Tile found = tile_of_groups(halved ? (first_halved + unit) / 2 : unit);

@@ -18,8 +18,8 @@ template <class Config>
 class Producer {
   static constexpr Shape shape = Config::shape;
   static constexpr int block_k = line_bytes / sizeof(typename Config::A);
-  static constexpr bool grouped = shape.form == Form::grouped;
-  static constexpr bool convolves = shape.form == Form::convolution;
+  static constexpr bool grouped = shape.ragged == Ragged::m;
+  static constexpr bool convolves = shape.a_rows == RowSource::im2col;
 
  public:
   /// `maps` and `arrays` are those of `a` and the weights.
@@ -31,7 +31,7 @@ class Producer {
     const Schedule& schedule = work_.schedule;
     Tile tile = work_.tile(work_.first_unit);
 
-    if constexpr (!shape.transposed && shape.form == Form::plain) prefetch(tile);
+    if constexpr (!shape.transposed && !grouped && !convolves) prefetch(tile);
     ptx::griddepcontrol_wait();
     ptx::griddepcontrol_launch_dependents();
 

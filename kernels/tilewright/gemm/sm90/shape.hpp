@@ -1,7 +1,7 @@
 // The geometry of an sm90 kernel, and its launch. Compiled into both the library and the kernels.
 #pragma once
 
-#include <tilewright/gemm/forms.hpp>
+#include <tilewright/gemm/params.hpp>
 
 namespace tilewright::kernels::sm90 {
 
@@ -33,7 +33,8 @@ struct Shape {
   int weights;
   int promotes;       // Each stage is summed apart and added in f32, as 8-bit floats need.
   int stages_output;  // Some output passes through shared memory.
-  Form form;
+  RowSource a_rows;
+  Ragged ragged;
   int group_slots;  // A power of two, and at least a warp, that the groups do not exceed. 0 without groups.
 
   // All else follows.
@@ -49,7 +50,7 @@ struct Shape {
   int groups_per_tile = pingpong ? 1 : consumers;
   int repeats = tile_rows / mma_rows / groups_per_tile;  // Blocks of 64 rows for each warpgroup.
   // A warpgroup whose share of a tile lies past the end of a group leaves the tensor cores to the other.
-  bool rests_consumers = form == Form::grouped && groups_per_tile == 2;
+  bool rests_consumers = ragged == Ragged::m && groups_per_tile == 2;
   int mma_columns = tile_columns * column_operands;
   int mma_count = repeats * row_operands;
   int accumulators = mma_count * mma_columns / 2;  // In each thread.
@@ -58,7 +59,8 @@ struct Shape {
   int threads = (consumers * group_threads) + (consumers == 1 ? warp_threads : group_threads);
   int main_loop_registers =
       accumulators + (promotes ? mma_columns / 2 : 0) + (deferred ? repeats * tile_columns / 4 : 0);
-  int producer_registers = main_loop_registers >= 176 && form == Form::plain ? 24 : 40;
+  int producer_registers =
+      main_loop_registers >= 176 && a_rows == RowSource::dense && ragged == Ragged::none ? 24 : 40;
   int consumer_registers = 252 - (producer_registers / 2);
 
   // The epilogue works in slabs of one warp's 16 rows.
@@ -77,9 +79,10 @@ struct Shape {
 
 template <class Config>
 inline constexpr Shape shape_of{
-    Config::tile_m,     Config::tile_n,    Config::stages,        Config::consumers, Config::pingpong,
-    Config::transposed, Config::cluster_m, Config::cluster_n,     Config::split_k,   Config::deferred,
-    Config::weights,    Config::promotes,  Config::stages_output, Config::form,      Config::group_slots};
+    Config::tile_m,        Config::tile_n,     Config::stages,    Config::consumers,
+    Config::pingpong,      Config::transposed, Config::cluster_m, Config::cluster_n,
+    Config::split_k,       Config::deferred,   Config::weights,   Config::promotes,
+    Config::stages_output, Config::a_rows,     Config::ragged,    Config::group_slots};
 
 /// How one launch covers its problem. A unit is the tiles of one cluster.
 struct Schedule {

@@ -2,7 +2,7 @@
 // so that neither registers nor compile time grow much with the epilogue.
 #pragma once
 
-#include <tilewright/gemm/fold.hpp>
+#include <tilewright/gemm/epilogue/fold.hpp>
 #include <tilewright/gemm/tiled/tile.hpp>
 
 namespace tilewright::kernels::tiled {

@@ -2,7 +2,7 @@
 // operands.
 #pragma once
 
-#include <tilewright/gemm/forms.hpp>
+#include <tilewright/gemm/schedule/group_walk.hpp>
 #include <tilewright/gemm/tiled/run.hpp>
 
 namespace tilewright::kernels::tiled {
@@ -37,11 +37,11 @@ struct Tile {
   }
 
   /// A grouped launch has a work-group for every tile that there could be. Those to spare get no rows.
-  TW_INLINE static Tile find(const Sizes& sizes, const FormParams& form, u64 number) {
-    if constexpr (Config::form == Form::grouped) {
+  TW_INLINE static Tile find(const Sizes& sizes, const Groups& groups, u64 number) {
+    if constexpr (Config::ragged == Ragged::m) {
       GroupWalk walk;
       const i64 across = (sizes.n + Config::tile_n - 1) / Config::tile_n;
-      if (!walk.seek(static_cast<i64>(number), form.groups, sizes, Config::tile_m, across)) return {};
+      if (!walk.seek(static_cast<i64>(number), groups, sizes, Config::tile_m, across)) return {};
       Tile tile{Sizes{walk.end - walk.begin, sizes.n}, number - walk.first_tile};
       tile.batch = walk.group;
       tile.row += walk.begin;

@@ -61,7 +61,11 @@ std::vector<float> multiply(const Kernel& probe, const Config& constants, const 
 
   const kernels::Array output{
       .data = memory.data(), .row_stride = sizes.n, .column_stride = 1, .batch_strides = {}};
-  const kernels::Params<3> params{.sizes = sizes, .scalars = {}, .arrays = {a.array(), b.array(), output}};
+  const kernels::Params<3> params{.sizes = sizes,
+                                  .groups = {},
+                                  .convolution = {},
+                                  .scalars = {},
+                                  .arrays = {a.array(), b.array(), output}};
   const std::int64_t tiles =
       ceil_div(sizes.m, constants.at("tile_m")) * ceil_div(sizes.n, constants.at("tile_n"));
   const std::array<KernelArgument, 1> arguments{{{.value = &params, .bytes = sizeof(params)}}};
@@ -76,7 +80,7 @@ std::vector<float> multiply(const Kernel& probe, const Config& constants, const 
 
 }  // namespace
 
-std::optional<std::string> probe_failure(const Problem& problem, const Config& constants,
+std::optional<std::string> probe_failure(const KernelTraits& traits, const Config& constants,
                                          const Program& program, Device device) {
   std::optional<Kernel> probe;
   try {
@@ -91,8 +95,8 @@ std::optional<std::string> probe_failure(const Problem& problem, const Config& c
                              .batches = 1,
                              .batch_rank = 0,
                              .batch_shape = {}};
-  const Matrix a{sizes.m, sizes.k, problem.a.major == Major::k, problem.a.dtype, device};
-  const Matrix b{sizes.k, sizes.n, problem.b.major == Major::mn, problem.b.dtype, device};
+  const Matrix a{sizes.m, sizes.k, traits.a.major == Major::k, traits.a.dtype, device};
+  const Matrix b{sizes.k, sizes.n, traits.b.major == Major::mn, traits.b.dtype, device};
   const std::vector<float> sums = multiply(*probe, constants, sizes, a, b);
   for (std::int64_t row = 0; row < sizes.m; ++row) {
     for (std::int64_t column = 0; column < sizes.n; ++column) {

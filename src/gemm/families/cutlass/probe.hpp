@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "gemm/family.hpp"
+#include "gemm/families/family.hpp"
 
 namespace tilewright::detail::cutlass {
 
@@ -11,7 +11,7 @@ namespace tilewright::detail::cutlass {
 /// says as a clause what went wrong. sycl-tla's instructions are inline assembly, and an old driver whose
 /// compiler does not know their operand constraints leaves them out and reports success. Waits only for its
 /// own work.
-[[nodiscard]] std::optional<std::string> probe_failure(const Problem& problem, const Config& constants,
+[[nodiscard]] std::optional<std::string> probe_failure(const KernelTraits& traits, const Config& constants,
                                                        const Program& program, Device device);
 
 }  // namespace tilewright::detail::cutlass

@@ -15,7 +15,6 @@ struct Limits {
   std::int64_t matrix_alignment;
 };
 
-constexpr int element_bytes = 2;
 constexpr int line_multiple = 8;
 
 constexpr Limits limits_of(Loads loads) {
@@ -49,22 +48,22 @@ std::optional<std::string> extent_refusal(std::string_view name, std::int64_t ex
 
 }  // namespace
 
-std::optional<std::string> layout_refusal(const Problem& problem, Loads loads) {
-  if (problem.k == 0) return "K is 0";
-  if (auto reason = operand_refusal("a", problem.a)) return reason;
-  if (auto reason = operand_refusal("b", problem.b)) return reason;
+std::optional<std::string> layout_refusal(const KernelTraits& traits, Loads loads) {
+  if (traits.k == 0) return "K is 0";
+  if (auto reason = operand_refusal("a", traits.a)) return reason;
+  if (auto reason = operand_refusal("b", traits.b)) return reason;
   const Limits limits = limits_of(loads);
-  if (auto reason = extent_refusal("N", problem.n, problem.b.major == Major::mn, limits)) return reason;
-  return extent_refusal("K", problem.k, problem.a.major == Major::k || problem.b.major == Major::k, limits);
+  if (auto reason = extent_refusal("N", traits.n, traits.b.major == Major::mn, limits)) return reason;
+  return extent_refusal("K", traits.k, traits.a.major == Major::k || traits.b.major == Major::k, limits);
 }
 
-bool can_read(const Problem& problem, const CallParams& params, Loads loads) {
+bool can_read(const KernelTraits& traits, const CallParams& params, Loads loads) {
   const Limits limits = limits_of(loads);
   const std::int64_t m = params.sizes.m;
-  if (problem.a.major == Major::mn ? !is_legal_length(m, limits) : m > limits.most_lines) return false;
-  for (int index = 0; index <= problem.weights(); ++index) {
+  if (traits.a.major == Major::mn ? !is_legal_length(m, limits) : m > limits.most_lines) return false;
+  for (int index = 0; index <= traits.weights(); ++index) {
     const kernels::Array& array = params.arrays[index];
-    const bool row_major = index == 0 ? problem.a.major == Major::k : problem.b.major == Major::mn;
+    const bool row_major = index == 0 ? traits.a.major == Major::k : traits.b.major == Major::mn;
     auto starts = static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(array.data) / element_bytes);
     for (int axis = 0; axis < params.sizes.batch_rank; ++axis) starts |= array.batch_strides[axis];
     if (starts % limits.matrix_alignment != 0) return false;

@@ -32,7 +32,6 @@ constexpr std::array<std::pair<int, int>, 5> sm90_tiles{
 constexpr int sub_group_size = 16;
 constexpr int warpgroup_size = 128;
 constexpr int most_sums = 128;
-constexpr int element_bytes = 2;
 
 std::vector<Config> all_shapes(Loads loads) {
   std::vector<Config> all;
@@ -57,13 +56,13 @@ std::vector<Config> all_shapes(Loads loads) {
   return all;
 }
 
-int sums_per_thread(const Problem& problem, const Config& config, Loads loads) {
+int sums_per_thread(const KernelTraits& traits, const Config& config, Loads loads) {
   const int multipliers = config.at("threads") - (loads == Loads::runs ? warpgroup_size : 0);
-  return config.at("tile_m") * config.at("tile_n") * problem.weights() / multipliers;
+  return config.at("tile_m") * config.at("tile_n") * traits.weights() / multipliers;
 }
 
 /// From the makers' peak rates; nothing here was measured.
-GroupCost group_cost(const Problem& problem, const Config& config, Loads loads) {
+GroupCost group_cost(const KernelTraits& traits, const Config& config, Loads loads) {
   constexpr double products_per_cycle = 2048;
   constexpr double bytes_per_cycle = 32;
   constexpr double shortest_lap = 150;
@@ -72,8 +71,8 @@ GroupCost group_cost(const Problem& problem, const Config& config, Loads loads) 
   const int depth = config.at("tile_k");
   const double lap = depth * std::max(rows * columns / products_per_cycle,
                                       (rows + columns) * element_bytes / bytes_per_cycle);
-  const auto laps = static_cast<double>(ceil_div(problem.k, depth) * problem.weights());
-  const double finishing = rows * columns * (problem.epilogue.cost + 16.0) / 128;
+  const auto laps = static_cast<double>(ceil_div(traits.k, depth) * traits.weights());
+  const double finishing = rows * columns * (traits.epilogue.cost + 16.0) / 128;
   return {.busy = (laps * lap) + finishing,
           .latency = (laps * std::max(lap, shortest_lap)) + (2 * finishing) + 2000,
           .resident = loads == Loads::blocks ? 512 / config.at("threads") : 1};
@@ -81,29 +80,29 @@ GroupCost group_cost(const Problem& problem, const Config& config, Loads loads) 
 
 }  // namespace
 
-std::vector<Candidate> legal_shapes(const Task& task, Loads loads) {
+std::vector<Candidate> legal_shapes(const KernelRequest& request, Loads loads) {
   std::vector<Candidate> legal;
   for (const Config& config : all_shapes(loads)) {
-    if (sums_per_thread(task.problem, config, loads) > most_sums ||
-        config.at("threads") > task.target.max_work_group_size() ||
-        constants_of(task.problem, config, loads).at("local_bytes") > task.target.local_memory_bytes()) {
+    if (sums_per_thread(request.traits, config, loads) > most_sums ||
+        config.at("threads") > request.target.max_work_group_size() ||
+        constants_of(request.traits, config, loads).at("local_bytes") > request.target.local_memory_bytes()) {
       continue;
     }
-    legal.push_back({config, tiled_microseconds(task, config, group_cost(task.problem, config, loads))});
+    legal.push_back({config, tiled_microseconds(request, config, group_cost(request.traits, config, loads))});
   }
   return legal;
 }
 
-Config constants_of(const Problem& problem, Config config, Loads loads) {
+Config constants_of(const KernelTraits& traits, Config config, Loads loads) {
   const int tile_m = config.at("tile_m");
   const int tile_n = config.at("tile_n");
   // Intel's work-group memory is taken from the cache that the loop prefetches into. NVIDIA's band lies over
   // the stages, and its threads write down columns, which would meet in the same banks.
   const int rows = loads == Loads::blocks ? std::min(tile_m, 32) : tile_m;
   const int padding = loads == Loads::blocks ? 0 : 8;
-  int bytes = problem.weights() * rows * (tile_n + padding) * static_cast<int>(sizeof(float));
+  int bytes = traits.weights() * rows * (tile_n + padding) * static_cast<int>(sizeof(float));
   if (loads == Loads::blocks) {
-    config["registers"] = sums_per_thread(problem, config, loads) > 32 ? 256 : 128;
+    config["registers"] = sums_per_thread(traits, config, loads) > 32 ? 256 : 128;
   } else {
     constexpr int barrier_bytes = 128;
     const int stage_bytes = (tile_m + tile_n) * config.at("tile_k") * element_bytes;

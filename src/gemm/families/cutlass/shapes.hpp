@@ -3,14 +3,14 @@
 #include <vector>
 
 #include "gemm/families/cutlass/rules.hpp"
-#include "gemm/family.hpp"
+#include "gemm/families/family.hpp"
 
 namespace tilewright::detail::cutlass {
 
-[[nodiscard]] std::vector<Candidate> legal_shapes(const Task& task, Loads loads);
+[[nodiscard]] std::vector<Candidate> legal_shapes(const KernelRequest& request, Loads loads);
 
 /// The configuration, and what follows from it: `band_rows`, `band_padding`, `local_bytes`, and for Intel
 /// `registers`.
-[[nodiscard]] Config constants_of(const Problem& problem, Config config, Loads loads);
+[[nodiscard]] Config constants_of(const KernelTraits& traits, Config config, Loads loads);
 
 }  // namespace tilewright::detail::cutlass

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemm/call.hpp"
+#include "gemm/resolve/call.hpp"
 
 namespace tilewright::detail::sm90 {
 namespace {
@@ -27,24 +27,24 @@ double overlapped(double first, double second, double third) {
 
 class Model {
  public:
-  Model(const Task& task, const Shape& shape)
-      : problem_(task.problem),
+  Model(const KernelRequest& request, const Shape& shape)
+      : traits_(request.traits),
         shape_(shape),
-        multiprocessors_(task.target.compute_units()),
-        m_(static_cast<double>(problem_.m)),
-        n_(static_cast<double>(problem_.n)),
-        batches_(static_cast<double>(problem_.batches)),
-        line_blocks_(static_cast<double>(k_blocks(problem_))),
+        multiprocessors_(request.target.compute_units()),
+        m_(static_cast<double>(traits_.m)),
+        n_(static_cast<double>(traits_.n)),
+        batches_(static_cast<double>(traits_.batches)),
+        line_blocks_(static_cast<double>(k_blocks(traits_))),
         steps_(std::ceil(line_blocks_ / shape.split_k)),
-        matrices_(static_cast<double>(std::max<std::int64_t>(std::min(problem_.groups, problem_.m), 1))),
-        tiles_m_(static_cast<double>(problem_.row_tiles(shape.tile_m))),
+        matrices_(static_cast<double>(std::max<std::int64_t>(std::min(traits_.groups, traits_.m), 1))),
+        tiles_m_(static_cast<double>(traits_.row_tiles(shape.tile_m))),
         tiles_n_(std::ceil(n_ / shape.tile_n)),
-        units_m_(static_cast<double>(problem_.row_tiles(1LL * shape.tile_m * shape.cluster_m))),
+        units_m_(static_cast<double>(traits_.row_tiles(1LL * shape.tile_m * shape.cluster_m))),
         units_n_(std::ceil(tiles_n_ / shape.cluster_n)),
         blocks_(units_m_ * units_n_ * batches_ * shape.cluster_size),
         waves_(waves()),
         resident_(shape.transposed != 0 && shape.consumers == 1
-                      ? blocks_per_multiprocessor(shape, task.target)
+                      ? blocks_per_multiprocessor(shape, request.target)
                       : 1),
         together_(std::min(resident_, waves_)) {}
 
@@ -72,9 +72,9 @@ class Model {
     const double exact = blocks_ / (std::max(usable / shape_.cluster_size, 1) * shape_.cluster_size);
     // Only the kernel knows how many tiles groups make, so on average the last wave is half empty. Some
     // kernels halve the tiles of a short one.
-    if (problem_.groups > 1 && exact > 1) return exact + (shape_.rests_consumers ? 0.3 : 0.5);
+    if (traits_.groups > 1 && exact > 1) return exact + (shape_.rests_consumers ? 0.3 : 0.5);
     // The last class stands for every larger M, so how full its own last wave is means nothing.
-    const bool is_last_class = problem_.m == canonical_rows(problem_.m + 1, problem_.form);
+    const bool is_last_class = traits_.m == canonical_rows(traits_.m + 1, traits_.a_rows);
     return is_last_class && exact > 2 ? exact + 0.25 : std::ceil(exact);
   }
 
@@ -95,12 +95,12 @@ class Model {
 
   /// Loading inputs of the output's size holds up the multiplies, most where no other warpgroup fills in.
   [[nodiscard]] double large_inputs() const {
-    const auto count = std::ranges::count(problem_.epilogue.inputs, Varies::by_element, &ArrayAccess::varies);
+    const auto count = std::ranges::count(traits_.epilogue.inputs, Varies::by_element, &ArrayAccess::varies);
     return static_cast<double>(count) * elements() * (shape_.pingpong != 0 ? 27 : 6);
   }
 
   [[nodiscard]] double evaluating() const {
-    return elements() * (8.6 + (0.34 * problem_.epilogue.cost)) * shape_.groups_per_tile;
+    return elements() * (8.6 + (0.34 * traits_.epilogue.cost)) * shape_.groups_per_tile;
   }
 
   [[nodiscard]] double storing() const {
@@ -128,9 +128,9 @@ class Model {
   [[nodiscard]] double memory() const {
     // Weights that several clusters read must reach both halves of L2.
     const double weight_lines = shape_.weights * n_ * matrices_ * (units_m_ > matrices_ ? 1.17 : 1);
-    const auto taps = static_cast<double>(std::max<std::int64_t>(problem_.filter.taps, 1));
+    const auto taps = static_cast<double>(std::max<std::int64_t>(traits_.filter.taps, 1));
     double bytes = ((m_ / taps) + weight_lines) * line_blocks_ * line_bytes;
-    for (const auto* arrays : {&problem_.epilogue.inputs, &problem_.outputs}) {
+    for (const auto* arrays : {&traits_.epilogue.inputs, &traits_.outputs}) {
       for (const ArrayAccess& array : *arrays)
         bytes += array.varies == Varies::by_element ? m_ * n_ * size_of(array.dtype) : 0;
     }
@@ -144,7 +144,7 @@ class Model {
     return launching + summing + evaluating() + storing();
   }
 
-  const Problem& problem_;
+  const KernelTraits& traits_;
   const Shape& shape_;
   int multiprocessors_;
   double m_;
@@ -165,8 +165,8 @@ class Model {
 
 }  // namespace
 
-double estimate_microseconds(const Task& task, const Shape& shape) {
-  return Model{task, shape}.cycles() / cycles_per_microsecond;
+double estimate_microseconds(const KernelRequest& request, const Shape& shape) {
+  return Model{request, shape}.cycles() / cycles_per_microsecond;
 }
 
 }  // namespace tilewright::detail::sm90

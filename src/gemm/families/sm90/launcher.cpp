@@ -21,8 +21,8 @@ using kernels::sm90::Schedule;
 
 class Sm90Launcher final : public Launcher {
  public:
-  Sm90Launcher(const Problem& problem, const Shape& shape, Kernel kernel, Device device)
-      : problem_(problem), shape_(shape), kernel_(std::move(kernel)), device_(device) {
+  Sm90Launcher(const KernelTraits& traits, const Shape& shape, Kernel kernel, Device device)
+      : traits_(traits), shape_(shape), kernel_(std::move(kernel)), device_(device) {
     launch_ = {.grid = {.x = static_cast<std::uint32_t>(shape.cluster_size)},
                .block = {.x = static_cast<std::uint32_t>(shape.threads)},
                .local_bytes = static_cast<std::uint32_t>(shape.shared_bytes),
@@ -38,34 +38,33 @@ class Sm90Launcher final : public Launcher {
   void launch(const CallParams& params, std::byte* /*workspace*/, Stream stream) const override {
     const auto operands = 1 + static_cast<std::size_t>(shape_.weights);
     const std::size_t first_output = 2 * operands;
-    const std::size_t map_count = first_output + problem_.outputs.size();
+    const std::size_t map_count = first_output + traits_.outputs.size();
     // Kept, because clearing them takes a while.
     thread_local std::array<TensorMap, 2 * std::size_t{kernels::max_arrays}> maps;
 
     Schedule schedule = schedule_for(params.sizes);
     for (std::size_t index = 0; index < operands; ++index)
       describe_operand(params, index, maps[2 * index], maps[(2 * index) + 1]);
-    const Array* outputs = params.arrays + problem_.array_count() - problem_.outputs.size();
-    for (std::size_t index = 0; index < problem_.outputs.size(); ++index) {
-      if (!engine_can_store(problem_.outputs[index], outputs[index], params.sizes)) continue;
-      maps[first_output + index] = output_map(problem_.outputs[index].dtype, outputs[index], params.sizes);
+    const Array* outputs = params.arrays + traits_.array_count() - traits_.outputs.size();
+    for (std::size_t index = 0; index < traits_.outputs.size(); ++index) {
+      if (!engine_can_store(traits_.outputs[index], outputs[index], params.sizes)) continue;
+      maps[first_output + index] = output_map(traits_.outputs[index].dtype, outputs[index], params.sizes);
       schedule.tma_outputs |= 1U << index;
     }
 
     LaunchOptions options = launch_;
     options.stream = stream;
     options.grid.x *= shape_.split_k > 1 ? schedule.units : std::min(schedule.units, resident_);
-    const std::array<KernelArgument, 4> arguments{{{maps.data(), map_count * sizeof(TensorMap)},
+    const std::array<KernelArgument, 3> arguments{{{maps.data(), map_count * sizeof(TensorMap)},
                                                    {&schedule, sizeof(schedule)},
-                                                   {&params, params_bytes(problem_)},
-                                                   {&params.form, sizeof(params.form)}}};
+                                                   {&params, params_bytes(traits_)}}};
     kernel_.launch(options, arguments);
   }
 
  private:
   [[nodiscard]] Schedule schedule_for(const kernels::Sizes& sizes) const {
     const bool transposed = shape_.transposed != 0;
-    const bool grouped = problem_.form == Form::grouped;
+    const bool grouped = traits_.ragged == Ragged::m;
     const std::int64_t unit_rows = 1LL * shape_.tile_rows * shape_.cluster_rows;
     const std::int64_t rows = grouped ? most_group_tiles(sizes.m, sizes.batches, unit_rows)
                                       : ceil_div(transposed ? sizes.n : sizes.m, unit_rows);
@@ -73,7 +72,7 @@ class Sm90Launcher final : public Launcher {
         ceil_div(transposed ? sizes.m : sizes.n, 1LL * shape_.tile_columns * shape_.cluster_columns);
     const std::int64_t units = rows * columns * (grouped ? 1 : sizes.batches);
     // A convolution's batches share their weights, and one numbering of the pixels.
-    const std::int64_t joined_batches = problem_.form == Form::convolution ? sizes.batches : 1;
+    const std::int64_t joined_batches = traits_.a_rows == RowSource::im2col ? sizes.batches : 1;
     if (sizes.m * joined_batches > largest_extent || units * shape_.cluster_size > largest_extent) {
       throw ShapeError(
           fmt::format("the product has {} rows in {} batches; expected under 2^31 rows and tiles, or another "
@@ -86,7 +85,7 @@ class Sm90Launcher final : public Launcher {
             .row_units = static_cast<std::uint32_t>(rows),
             .column_units = static_cast<std::uint32_t>(columns),
             .band = static_cast<std::uint32_t>(grouped ? square_band_ : band_for(rows, columns)),
-            .k_blocks = static_cast<std::uint32_t>(k_blocks(problem_)),
+            .k_blocks = static_cast<std::uint32_t>(k_blocks(traits_)),
             .tma_outputs = 0,
             .streams_weights = reads_weights_once ? 1U : 0U};
   }
@@ -124,42 +123,42 @@ class Sm90Launcher final : public Launcher {
   void describe_operand(const CallParams& params, std::size_t index, TensorMap& whole,
                         TensorMap& edge) const {
     const bool is_a = index == 0;
-    const Operand& operand = is_a ? problem_.a : problem_.b;
+    const Operand& operand = is_a ? traits_.a : traits_.b;
     const bool k_major = operand.major == Major::k;
     const Array& array = params.arrays[index];
     const std::int64_t extent = is_a ? params.sizes.m : params.sizes.n;
     const int sharers = is_a ? shape_.cluster_n : shape_.cluster_m;
     const int line = line_bytes / size_of(operand.dtype);
     const std::int64_t share = (is_a ? shape_.tile_m : shape_.tile_n) / sharers;
-    const bool convolves = problem_.form == Form::convolution;
+    const bool convolves = traits_.a_rows == RowSource::im2col;
     if (convolves && is_a) {
-      whole = edge = tensor_map(ImageRequest{array.data, operand.dtype, params.form.convolution,
-                                             static_cast<int>(share), problem_.tf32},
-                                device_);
+      whole = edge = tensor_map(
+          ImageRequest{array.data, operand.dtype, params.convolution, static_cast<int>(share), traits_.tf32},
+          device_);
       return;
     }
     // With a matrix for each tap, what lies past a tap's channels reads as zeros.
-    const std::int64_t depth = convolves ? problem_.filter.channels : params.sizes.k;
-    MapRequest request{.data = array.data,
-                       .dtype = operand.dtype,
-                       .batches = convolves ? problem_.filter.taps : params.sizes.batches,
-                       .batch_stride = convolves ? depth * array.row_stride : array.batch_strides[0],
-                       .lines = k_major ? extent : depth,
-                       .line_length = k_major ? depth : extent,
-                       .line_stride = k_major == is_a ? array.row_stride : array.column_stride,
-                       .box_lines = k_major ? static_cast<int>(std::min(share, extent)) : line / sharers,
-                       .box_length = line,
-                       .tf32 = problem_.tf32};
-    whole = tensor_map(request, device_);
-    if (is_a && problem_.form == Form::grouped) {
-      request.box_lines = kernels::sm90::group_edge_lines;
-    } else if (k_major && extent % request.box_lines != 0) {
-      request.box_lines = static_cast<int>(extent % request.box_lines);
+    const std::int64_t depth = convolves ? traits_.filter.channels : params.sizes.k;
+    MapRequest map{.data = array.data,
+                   .dtype = operand.dtype,
+                   .batches = convolves ? traits_.filter.taps : params.sizes.batches,
+                   .batch_stride = convolves ? depth * array.row_stride : array.batch_strides[0],
+                   .lines = k_major ? extent : depth,
+                   .line_length = k_major ? depth : extent,
+                   .line_stride = k_major == is_a ? array.row_stride : array.column_stride,
+                   .box_lines = k_major ? static_cast<int>(std::min(share, extent)) : line / sharers,
+                   .box_length = line,
+                   .tf32 = traits_.tf32};
+    whole = tensor_map(map, device_);
+    if (is_a && traits_.ragged == Ragged::m) {
+      map.box_lines = kernels::sm90::group_edge_lines;
+    } else if (k_major && extent % map.box_lines != 0) {
+      map.box_lines = static_cast<int>(extent % map.box_lines);
     }
-    edge = tensor_map(request, device_);
+    edge = tensor_map(map, device_);
   }
 
-  Problem problem_;
+  KernelTraits traits_;
   Shape shape_;
   Kernel kernel_;
   Device device_;
@@ -170,9 +169,9 @@ class Sm90Launcher final : public Launcher {
 
 }  // namespace
 
-std::unique_ptr<Launcher> make_launcher(const Problem& problem, const Shape& shape, Kernel kernel,
+std::unique_ptr<Launcher> make_launcher(const KernelTraits& traits, const Shape& shape, Kernel kernel,
                                         Device device) {
-  return std::make_unique<Sm90Launcher>(problem, shape, std::move(kernel), device);
+  return std::make_unique<Sm90Launcher>(traits, shape, std::move(kernel), device);
 }
 
 }  // namespace tilewright::detail::sm90

@@ -5,7 +5,7 @@
 
 #include <tilewright/tensor_map.hpp>
 
-#include <tilewright/gemm/forms.hpp>
+#include <tilewright/gemm/params.hpp>
 
 namespace tilewright::detail::sm90 {
 

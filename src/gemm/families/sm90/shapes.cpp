@@ -35,7 +35,7 @@ struct Outline {
   int stages = 0;
 };
 
-Shape complete(const Outline& outline, const Problem& problem) {
+Shape complete(const Outline& outline, const KernelTraits& traits) {
   return {.tile_m = outline.tile_m,
           .tile_n = outline.tile_n,
           .stages = outline.stages,
@@ -46,18 +46,19 @@ Shape complete(const Outline& outline, const Problem& problem) {
           .cluster_n = outline.cluster_n,
           .split_k = outline.split_k,
           .deferred = outline.deferred,
-          .weights = problem.weights(),
-          .promotes = is_float8(problem.a.dtype) ? 1 : 0,
-          .stages_output = outline.transposed == 0 && std::ranges::any_of(problem.outputs, can_stage) ? 1 : 0,
-          .form = problem.form,
-          .group_slots = problem.form == Form::grouped
+          .weights = traits.weights(),
+          .promotes = is_float8(traits.a.dtype) ? 1 : 0,
+          .stages_output = outline.transposed == 0 && std::ranges::any_of(traits.outputs, can_stage) ? 1 : 0,
+          .a_rows = traits.a_rows,
+          .ragged = traits.ragged,
+          .group_slots = traits.ragged == Ragged::m
                              ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(
-                                   std::max<std::int64_t>(problem.groups, kernels::sm90::warp_threads))))
+                                   std::max<std::int64_t>(traits.groups, kernels::sm90::warp_threads))))
                              : 0};
 }
 
 /// What one slab of the epilogue's arrays takes in a thread, at most.
-int slab_registers(const Shape& shape, const Problem& problem) {
+int slab_registers(const Shape& shape, const KernelTraits& traits) {
   const int elements = shape.slab_columns / 2;
   int registers = 0;
   const auto add = [&](const ArrayAccess& array, bool packed) {
@@ -68,56 +69,57 @@ int slab_registers(const Shape& shape, const Problem& problem) {
     if (array.fold != Fold::none) registers += (2 * count) + 1;
   };
   const auto pairs = [&](const ArrayAccess& array) {
-    return shape.transposed == 0 && array.unit_stride && size_of(array.dtype) <= 2 && problem.n % 2 == 0 &&
+    return shape.transposed == 0 && array.unit_stride && size_of(array.dtype) <= 2 && traits.n % 2 == 0 &&
            array.alignment >= 2 * size_of(array.dtype);
   };
-  for (const ArrayAccess& input : problem.epilogue.inputs) add(input, pairs(input));
-  for (const ArrayAccess& output : problem.outputs)
+  for (const ArrayAccess& input : traits.epilogue.inputs) add(input, pairs(input));
+  for (const ArrayAccess& output : traits.outputs)
     add(output, pairs(output) || (shape.stages_output != 0 && can_stage(output)));
   return registers;
 }
 
-bool fits_registers(const Shape& shape, const Problem& problem) {
+bool fits_registers(const Shape& shape, const KernelTraits& traits) {
   // For addresses and counters. Found by compiling; the tests check that no configuration spills.
-  const int for_groups = problem.form == Form::grouped ? 12 : 0;
+  const int for_groups = traits.ragged == Ragged::m ? 12 : 0;
   const int in_main_loop = 32 + for_groups;
   const int in_epilogue = 20 + for_groups;
-  const int temporaries = problem.epilogue.cost > 24 ? 16 : 0;
+  const int temporaries = traits.epilogue.cost > 24 ? 16 : 0;
   return shape.main_loop_registers + in_main_loop <= shape.consumer_registers &&
-         shape.accumulators + slab_registers(shape, problem) + temporaries + in_epilogue <=
+         shape.accumulators + slab_registers(shape, traits) + temporaries + in_epilogue <=
              shape.consumer_registers;
 }
 
-bool fits_instruction(const Shape& shape, const Problem& problem) {
-  const Major columns = shape.transposed != 0 ? problem.a.major : problem.b.major;
+bool fits_instruction(const Shape& shape, const KernelTraits& traits) {
+  const Major columns = shape.transposed != 0 ? traits.a.major : traits.b.major;
   return shape.mma_columns <= widest_mma && (columns == Major::k || shape.tile_columns % mma_rows == 0);
 }
 
 /// Without a split, every tile adds the same instructions' sums in the same order. A row's reduction also
 /// follows the width of a slab.
-bool keeps_bits(const Shape& shape, const Problem& problem) {
+bool keeps_bits(const Shape& shape, const KernelTraits& traits) {
   return shape.split_k == 1 && shape.transposed == 0 &&
-         (!problem.reduces(Varies::by_row) || shape.slab_columns == mma_rows);
+         (!traits.reduces(Varies::by_row) || shape.slab_columns == mma_rows);
 }
 
-std::vector<Outline> tiles(const Problem& problem) {
+std::vector<Outline> tiles(const KernelTraits& traits) {
   std::vector<Outline> outlines;
   constexpr std::array widths{16, 32, 48, 64, 80, 96, 112, 128, 160, 176, 192, 208, 224, 256};
   for (const int width : widths) {
-    if (width > widths.front() && width >= 2 * problem.n && width != mma_rows) continue;
+    if (width > widths.front() && width >= 2 * traits.n && width != mma_rows) continue;
     // Narrow tiles are for spreading a small product.
-    if (width < mma_rows / problem.weights() && problem.m * problem.n > small_product &&
-        problem.n > mma_rows && !problem.batch_invariant)
+    if (width < mma_rows / traits.weights() && traits.m * traits.n > small_product && traits.n > mma_rows &&
+        !traits.batch_invariant)
       continue;
     outlines.push_back({.tile_m = 64, .tile_n = width, .consumers = 1});
     outlines.push_back({.tile_m = 64, .tile_n = width, .consumers = 2, .pingpong = 1});
-    if (problem.m <= 64) continue;
+    if (traits.m <= 64) continue;
     outlines.push_back({.tile_m = 128, .tile_n = width, .consumers = 2});
     outlines.push_back({.tile_m = 128, .tile_n = width, .consumers = 2, .pingpong = 1});
-    if (problem.m > 128) outlines.push_back({.tile_m = 256, .tile_n = width, .consumers = 2});
+    if (traits.m > 128) outlines.push_back({.tile_m = 256, .tile_n = width, .consumers = 2});
   }
-  if (problem.m <= most_transposed_rows && problem.form == Form::plain) {
-    const auto tokens = static_cast<int>(round_up(problem.m, problem.a.major == Major::k ? 1 : mma_rows));
+  if (traits.m <= most_transposed_rows && traits.a_rows == RowSource::dense &&
+      traits.ragged == Ragged::none) {
+    const auto tokens = static_cast<int>(round_up(traits.m, traits.a.major == Major::k ? 1 : mma_rows));
     outlines.push_back({.tile_m = tokens, .tile_n = 64, .consumers = 1, .transposed = 1});
     outlines.push_back({.tile_m = tokens, .tile_n = 128, .consumers = 1, .transposed = 1});
     outlines.push_back({.tile_m = tokens, .tile_n = 128, .consumers = 2, .transposed = 1});
@@ -125,26 +127,26 @@ std::vector<Outline> tiles(const Problem& problem) {
   return outlines;
 }
 
-std::int64_t tile_count(const Outline& outline, const Problem& problem) {
-  return problem.row_tiles(outline.tile_m) * ceil_div(problem.n, outline.tile_n) * problem.batches;
+std::int64_t tile_count(const Outline& outline, const KernelTraits& traits) {
+  return traits.row_tiles(outline.tile_m) * ceil_div(traits.n, outline.tile_n) * traits.batches;
 }
 
 /// The tile alone, shared within a cluster, and split along K where that would put idle multiprocessors to
 /// work.
-std::vector<Outline> clusterings(const Outline& tile, const Task& task) {
-  const Problem& problem = task.problem;
-  const std::int64_t tiles = tile_count(tile, problem);
-  const bool one_wave = tiles <= task.target.compute_units();
+std::vector<Outline> clusterings(const Outline& tile, const KernelRequest& request) {
+  const KernelTraits& traits = request.traits;
+  const std::int64_t tiles = tile_count(tile, traits);
+  const bool one_wave = tiles <= request.target.compute_units();
   // Taking turns needs a second tile. With one, a lone consumer does as well.
-  if (tile.transposed == 0 && (one_wave ? tile.pingpong != 0 : tile.consumers == 1 && problem.m > mma_rows))
+  if (tile.transposed == 0 && (one_wave ? tile.pingpong != 0 : tile.consumers == 1 && traits.m > mma_rows))
     return {};
 
   std::vector<Outline> outlines{tile};
   for (const auto& [along_m, along_n] : {std::pair{2, 1}, {1, 2}, {2, 2}, {1, 4}, {4, 1}}) {
     // Clusters of four leave some multiprocessors unused, which matters unless there are some to spare.
-    const bool useful = problem.m > 1LL * tile.tile_m * (along_m - 1) &&
-                        problem.n > 1LL * tile.tile_n * (along_n - 1) &&
-                        (along_m * along_n == 2 || (one_wave && problem.form != Form::grouped));
+    const bool useful = traits.m > 1LL * tile.tile_m * (along_m - 1) &&
+                        traits.n > 1LL * tile.tile_n * (along_n - 1) &&
+                        (along_m * along_n == 2 || (one_wave && traits.ragged != Ragged::m));
     // Each block's share of a tile is whole groups of 8 lines.
     if (!useful || tile.tile_n % (8 * along_m) != 0 || tile.tile_m % (8 * along_n) != 0) continue;
     Outline& shared = outlines.emplace_back(tile);
@@ -153,9 +155,9 @@ std::vector<Outline> clusterings(const Outline& tile, const Task& task) {
   }
 
   // A split launch has a cluster for each tile, and only the kernel knows how many groups make.
-  if (problem.form == Form::grouped) return outlines;
-  const std::int64_t places = 1LL * task.target.compute_units() * (tile.transposed != 0 ? 2 : 1);
-  for (int split = 2; split <= largest_cluster && tiles * split <= places && 2LL * split <= k_blocks(problem);
+  if (traits.ragged == Ragged::m) return outlines;
+  const std::int64_t places = 1LL * request.target.compute_units() * (tile.transposed != 0 ? 2 : 1);
+  for (int split = 2; split <= largest_cluster && tiles * split <= places && 2LL * split <= k_blocks(traits);
        ++split) {
     outlines.emplace_back(tile).split_k = split;
   }
@@ -164,7 +166,7 @@ std::vector<Outline> clusterings(const Outline& tile, const Task& task) {
 
 /// As many stages as fit. A transposed kernel may also leave room for other blocks, its successor's among
 /// them.
-std::vector<int> stage_counts(const Shape& unstaged, const Task& task) {
+std::vector<int> stage_counts(const Shape& unstaged, const KernelRequest& request) {
   constexpr int fewest = 3;
   constexpr int most = 16;
   constexpr int barrier_bytes = 16;
@@ -174,7 +176,7 @@ std::vector<int> stage_counts(const Shape& unstaged, const Task& task) {
   std::vector<int> counts;
   for (int blocks = 1; blocks <= most_blocks; ++blocks) {
     const auto room =
-        static_cast<int>(((task.target.local_memory_bytes() + reserved_bytes) / blocks) - reserved_bytes);
+        static_cast<int>(((request.target.local_memory_bytes() + reserved_bytes) / blocks) - reserved_bytes);
     const int count = std::min((room - unstaged.shared_bytes) / (unstaged.stage_bytes + barrier_bytes), most);
     const bool is_new = counts.empty() || counts.back() != count;
     if (is_new && count >= fewest && count * unstaged.stage_bytes >= partial_sum_bytes)
@@ -183,30 +185,30 @@ std::vector<int> stage_counts(const Shape& unstaged, const Task& task) {
   return counts;
 }
 
-bool can_defer(const Outline& outline, const Task& task) {
-  const Problem& problem = task.problem;
-  return tile_count(outline, problem) > task.target.compute_units() && outline.consumers == 2 &&
+bool can_defer(const Outline& outline, const KernelRequest& request) {
+  const KernelTraits& traits = request.traits;
+  return tile_count(outline, traits) > request.target.compute_units() && outline.consumers == 2 &&
          outline.pingpong == 0 && outline.transposed == 0 && outline.split_k == 1 &&
-         problem.outputs.size() == 1 && can_stage(problem.outputs.front());
+         traits.outputs.size() == 1 && can_stage(traits.outputs.front());
 }
 
 }  // namespace
 
-std::vector<Shape> legal_shapes(const Task& task) {
-  const Problem& problem = task.problem;
+std::vector<Shape> legal_shapes(const KernelRequest& request) {
+  const KernelTraits& traits = request.traits;
   std::vector<Shape> shapes;
-  for (const Outline& tile : tiles(problem)) {
-    for (Outline outline : clusterings(tile, task)) {
-      for (; outline.deferred <= (can_defer(outline, task) ? 1 : 0); ++outline.deferred) {
+  for (const Outline& tile : tiles(traits)) {
+    for (Outline outline : clusterings(tile, request)) {
+      for (; outline.deferred <= (can_defer(outline, request) ? 1 : 0); ++outline.deferred) {
         outline.stages = 0;
-        const Shape unstaged = complete(outline, problem);
-        if (!fits_instruction(unstaged, problem) || !fits_registers(unstaged, problem)) continue;
-        if (problem.batch_invariant && !keeps_bits(unstaged, problem)) continue;
+        const Shape unstaged = complete(outline, traits);
+        if (!fits_instruction(unstaged, traits) || !fits_registers(unstaged, traits)) continue;
+        if (traits.batch_invariant && !keeps_bits(unstaged, traits)) continue;
         // One slab leaves with each stage.
-        if (outline.deferred != 0 && k_blocks(problem) <= unstaged.slabs) continue;
-        for (const int stages : stage_counts(unstaged, task)) {
+        if (outline.deferred != 0 && k_blocks(traits) <= unstaged.slabs) continue;
+        for (const int stages : stage_counts(unstaged, request)) {
           outline.stages = stages;
-          shapes.push_back(complete(outline, problem));
+          shapes.push_back(complete(outline, traits));
         }
       }
     }
@@ -221,7 +223,7 @@ Config config_of(const Shape& shape) {
           {"deferred", shape.deferred}};
 }
 
-Shape shape_of(const Problem& problem, const Config& config) {
+Shape shape_of(const KernelTraits& traits, const Config& config) {
   return complete({.tile_m = config.at("tile_m"),
                    .tile_n = config.at("tile_n"),
                    .consumers = config.at("consumers"),
@@ -232,7 +234,7 @@ Shape shape_of(const Problem& problem, const Config& config) {
                    .split_k = config.at("split_k"),
                    .deferred = config.at("deferred"),
                    .stages = config.at("stages")},
-                  problem);
+                  traits);
 }
 
 bool can_stage(const ArrayAccess& output) { return output.unit_stride && size_of(output.dtype) == 2; }
@@ -242,9 +244,9 @@ int blocks_per_multiprocessor(const Shape& shape, const Target& target) {
          (shape.shared_bytes + reserved_bytes);
 }
 
-std::int64_t k_blocks(const Problem& problem) {
-  const std::int64_t taps = std::max<std::int64_t>(problem.filter.taps, 1);
-  return taps * ceil_div(problem.k / taps * size_of(problem.a.dtype), line_bytes);
+std::int64_t k_blocks(const KernelTraits& traits) {
+  const std::int64_t taps = std::max<std::int64_t>(traits.filter.taps, 1);
+  return taps * ceil_div(traits.k / taps * size_of(traits.a.dtype), line_bytes);
 }
 
 }  // namespace tilewright::detail::sm90

@@ -4,7 +4,7 @@
 
 #include <tilewright/gemm/sm90/shape.hpp>
 
-#include "gemm/family.hpp"
+#include "gemm/families/family.hpp"
 
 namespace tilewright::detail::sm90 {
 
@@ -12,11 +12,11 @@ using kernels::sm90::Shape;
 
 inline constexpr int most_groups = 1024;
 
-/// Every shape that computes the task within the target's registers and shared memory.
-[[nodiscard]] std::vector<Shape> legal_shapes(const Task& task);
+/// Every shape that computes the request within the target's registers and shared memory.
+[[nodiscard]] std::vector<Shape> legal_shapes(const KernelRequest& request);
 
 [[nodiscard]] Config config_of(const Shape& shape);
-[[nodiscard]] Shape shape_of(const Problem& problem, const Config& config);
+[[nodiscard]] Shape shape_of(const KernelTraits& traits, const Config& config);
 
 /// Whether the output leaves through shared memory, in a kernel that is not transposed.
 [[nodiscard]] bool can_stage(const ArrayAccess& output);
@@ -25,6 +25,6 @@ inline constexpr int most_groups = 1024;
 [[nodiscard]] int blocks_per_multiprocessor(const Shape& shape, const Target& target);
 
 /// Stages that cover K. In a convolution, each tap starts a new one.
-[[nodiscard]] std::int64_t k_blocks(const Problem& problem);
+[[nodiscard]] std::int64_t k_blocks(const KernelTraits& traits);
 
 }  // namespace tilewright::detail::sm90

@@ -1,0 +1,61 @@
+// How one call of the `cpu` family is cut up. Compiled into both the library and the kernels.
+//
+// K is counted in words. A word is what one lane multiplies in one step: a widened element, or several
+// neighbours along K where the processor has a dot-product instruction.
+#pragma once
+
+#include <tilewright/gemm/params.hpp>
+
+namespace tilewright::kernels::cpu {
+
+/// The rows of the output that the micro-kernel keeps in registers.
+inline constexpr int panel_rows = 6;
+/// The rows of `a` that are packed at once: whole panels, and whole vectors of any width.
+inline constexpr int packed_rows = 48;
+/// The most rows that the swapped method takes at once.
+inline constexpr int swapped_rows = 3 * packed_rows;
+/// An AMX register holds a square of words, and its micro-kernel has two by two of them.
+inline constexpr int amx_side = 16;
+inline constexpr int amx_block = 2 * amx_side;
+/// What a reduction folds into one partial result. Tiles are whole spans, so threads never share one.
+inline constexpr int span_rows = packed_rows;
+inline constexpr int span_columns = 64;
+
+enum class Method : i32 {
+  packed,    // The weights are copied into panels, which many rows then use.
+  streamed,  // The weights are read where they lie: too few rows would share a copy.
+  swapped,   // The rows are copied into panels, and the weights pass over them as strips.
+};
+
+/// A few rows fill panels this narrow, and with so few registers streaming waits for its loads. The rows of a
+/// group are not known when the method is chosen.
+TW_INLINE constexpr bool can_swap(int panel_vectors, Major b_major, RowSource a_rows, Ragged ragged) {
+  return panel_vectors == 2 && b_major == Major::k && a_rows == RowSource::dense && ragged == Ragged::none;
+}
+
+struct Schedule {
+  Method method;
+  bool packs_a;      // With AMX, only those strips that cannot be read in place.
+  bool looks_ahead;  // The matrices are too large to be in L2 already.
+  // A tile is the part of one output matrix that a thread computes over all of K.
+  i64 tile_rows;
+  i64 tile_columns;  // Whole panels.
+  i64 row_tiles;
+  i64 column_tiles;
+  i64 block_words;  // The part of K taken at once; whole vectors.
+  i64 strip_rows;   // The rows taken at once.
+
+  // A thread's buffers, in words.
+  i64 a_stride;
+  i64 sums_stride;
+  i64 sums_rows;  // For each weight: a tile's if K has several blocks, else a strip's.
+  i64 a_offset;
+  i64 gathered_offset;  // Lines `a_stride` apart: a convolution's elements, or a swapped weight's words.
+  i64 sums_offset;
+  i64 buffer_bytes;
+};
+
+TW_INLINE constexpr i64 least(i64 x, i64 y) { return x < y ? x : y; }
+TW_INLINE constexpr i64 divide_up(i64 x, i64 y) { return (x + y - 1) / y; }
+
+}  // namespace tilewright::kernels::cpu

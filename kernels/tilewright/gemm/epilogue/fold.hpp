@@ -1,0 +1,80 @@
+// The arithmetic of reductions, and the kernel that folds a product's partial results into an output.
+#pragma once
+
+#include <tilewright/convert.hpp>
+#include <tilewright/gemm/epilogue/access.hpp>
+#include <tilewright/gemm/epilogue/fold_pass.hpp>
+#include <tilewright/math/basic.hpp>
+
+namespace tilewright::kernels {
+
+/// What changes no result.
+template <Fold How, class V>
+TW_INLINE V fold_identity() {
+  if constexpr (How == Fold::sum) {
+    return V{};
+  } else if constexpr (is_same<Lane<V>, i32>) {
+    return splat<V>(How == Fold::amin ? 0x7fffffff : -0x7fffffff - 1);
+  } else {
+    return How == Fold::amin ? math::infinity<V>() : -math::infinity<V>();
+  }
+}
+
+template <Fold How, class V>
+TW_INLINE V fold(V x, V y) {
+  if constexpr (How == Fold::sum) return x + y;
+  if constexpr (How == Fold::amax) return math::maximum(x, y);
+  if constexpr (How == Fold::amin) return math::minimum(x, y);
+}
+
+template <Fold How, class Real, class Stored>
+TW_INLINE void fold_item(const FoldPass& pass, i64 item) {
+  if (item >= pass.items) return;
+  Real* const partials = static_cast<Real*>(pass.partials);
+  Real result = fold_identity<How, Real>();
+  for (i64 i = item; i < pass.count; i += pass.items) result = fold<How>(result, partials[i]);
+  if (pass.output == nullptr) {
+    partials[item] = result;
+    return;
+  }
+
+  if (pass.ends_with_groups) {
+    i64 end = 0;
+    for (i64 group = 0; group < pass.group_count && end <= item; ++group)
+      end = pass.groups.end(group, end, pass.items);
+    if (end <= item) return;
+  }
+
+  Stored* to = static_cast<Stored*>(pass.output);
+  TW_UNROLL
+  for (int axis = 0; axis < max_kept_axes; ++axis) {
+    if (axis >= pass.rank) break;
+    to += item % pass.shape[axis] * pass.strides[axis];
+    item /= pass.shape[axis];
+  }
+  *to = narrow<Stored>(result);
+}
+
+}  // namespace tilewright::kernels
+
+/// Defines the kernel `name`. The other arguments are those of `fold_item`.
+#if defined(__SYCL_DEVICE_ONLY__)
+#include <tilewright/sycl.hpp>
+#define TW_FOLD_KERNEL(name, ...)                                                    \
+  TW_SYCL_KERNEL void name(FoldPass pass) {                                          \
+    fold_item<__VA_ARGS__>(pass, (i64{group_id()} * fold_group_items) + local_id()); \
+  }
+#elif defined(__CUDACC__) || defined(__HIP__)
+#define TW_FOLD_KERNEL(name, ...)                                                                  \
+  extern "C" __global__ void name(const FoldPass pass) {                                           \
+    fold_item<__VA_ARGS__>(pass, (static_cast<i64>(blockIdx.x) * fold_group_items) + threadIdx.x); \
+  }
+#else
+#include <tilewright/host.hpp>
+#define TW_FOLD_KERNEL(name, ...)                                              \
+  static void name##_group(const WorkGroup& group, const FoldPass& pass) {     \
+    for (int i = 0; i < fold_group_items; ++i)                                 \
+      fold_item<__VA_ARGS__>(pass, (i64{group.id[0]} * fold_group_items) + i); \
+  }                                                                            \
+  TW_HOST_KERNEL(name, name##_group)
+#endif

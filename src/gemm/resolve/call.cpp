@@ -1,0 +1,240 @@
+#include "gemm/resolve/call.hpp"
+
+#include <algorithm>
+
+#include "gemm/resolve/forms.hpp"
+#include "gemm/resolve/geometry.hpp"
+#include "gemm/resolve/outputs.hpp"
+#include "support/arithmetic.hpp"
+
+namespace tilewright::detail {
+namespace {
+
+using kernels::Array;
+using kernels::i64;
+using kernels::Sizes;
+
+/// The alignment of the start of every line, when lines are `line_stride` elements apart.
+std::uint8_t line_alignment(const NamedArray& named, const Array& array, i64 line_stride,
+                            const Sizes& sizes) {
+  i64 strides = line_stride;
+  for (int axis = 0; axis < sizes.batch_rank; ++axis) strides |= array.batch_strides[axis];
+  const auto bytes = static_cast<std::uint64_t>(strides) * static_cast<std::uint64_t>(size_of(named.dtype));
+  return static_cast<std::uint8_t>(
+      alignment_of(bytes | static_cast<unsigned>(named.alignment), Spec::max_alignment));
+}
+
+/// An operand seen as lines that run along the axis `major`.
+struct Lines {
+  i64 Array::* step;
+  i64 Array::* stride;
+  i64 length;
+  i64 count;
+};
+
+Lines lines_of(std::size_t index, Major major, const Sizes& sizes) {
+  const bool is_a = index == 0;
+  const i64 rows = is_a ? sizes.m : sizes.k;
+  const i64 columns = is_a ? sizes.k : sizes.n;
+  if (is_a == (major == Major::k)) return {&Array::column_stride, &Array::row_stride, columns, rows};
+  return {&Array::row_stride, &Array::column_stride, rows, columns};
+}
+
+/// No step is taken along an axis of extent 1, so it gets a stride that suits the layout.
+Array with_natural_strides(Array array, const Lines& lines) {
+  if (lines.length <= 1) array.*lines.step = 1;
+  if (lines.count <= 1) array.*lines.stride = std::max<i64>({array.*lines.stride, lines.length, 1});
+  return array;
+}
+
+bool satisfies(const std::optional<Operand>& given, const Operand& assumed) {
+  return given && given->dtype == assumed.dtype && given->alignment >= assumed.alignment &&
+         (given->forward || !assumed.forward);
+}
+
+bool satisfies(const ArrayAccess& given, const ArrayAccess& assumed, const Sizes& sizes) {
+  if (given.fold != Fold::none || assumed.fold != Fold::none) return given == assumed;
+  const auto along = [](Varies varies, Varies axis) {
+    return varies == axis || varies == Varies::by_element;
+  };
+  const bool rows =
+      sizes.m == 1 || along(given.varies, Varies::by_row) == along(assumed.varies, Varies::by_row);
+  const bool columns = along(given.varies, Varies::by_column) == along(assumed.varies, Varies::by_column);
+  return given.dtype == assumed.dtype && rows && columns && (given.unit_stride || !assumed.unit_stride) &&
+         given.alignment >= assumed.alignment;
+}
+
+/// Spares the usual call a look at its epilogue: a reduction's output has fewer axes than the operands lead
+/// to. Should a caller's have too many, planning finds that out.
+bool may_reduce(const Arguments& arguments) {
+  const int a_rank = arguments.a().shape->size();
+  const int usual = arguments.a_rows() == RowSource::dense && arguments.ragged() == Ragged::none
+                        ? std::max(a_rank, arguments.b().shape->size())
+                        : a_rank;
+  return !arguments.options().epilogue.empty() &&
+         std::ranges::any_of(arguments.outputs(),
+                             [&](const NamedArray& out) { return out.shape->size() < usual; });
+}
+
+std::int64_t first_at_least(std::span<const std::int64_t> steps, std::int64_t value) {
+  return *std::lower_bound(steps.begin(), steps.end() - 1, value);
+}
+
+}  // namespace
+
+Call::Call(const Arguments& arguments) : arguments_(&arguments) {
+  const auto reductions = may_reduce(arguments) ? reductions_of(arguments) : std::span<const Reduction>{};
+  lay_out(arguments, reductions, params_);
+
+  const auto first_that_holds = [](const auto& seen_as) {
+    if (const std::optional<Operand> operand = seen_as(Major::k)) return *operand;
+    if (const std::optional<Operand> operand = seen_as(Major::mn)) return *operand;
+    return seen_as(Major::strided).value_or(Operand{});
+  };
+  a_ = first_that_holds([&](Major major) { return operand_as(0, major); });
+  b_ = first_that_holds([&](Major major) { return weights_as(major); });
+
+  // With one row, an (M, N) array looks like a (1, N) one. Its role and rank say which it would be with more.
+  const std::size_t first = arguments.first_input();
+  for (const BoundValue& value : arguments.values()) {
+    if (value.array < 0) continue;
+    const auto index = static_cast<std::size_t>(value.array);
+    const NamedArray& array = arguments.arrays()[index];
+    const int rank = array.shape->size() - (array.per_group ? 1 : 0);
+    accesses_[index - first] =
+        access_of(index, rank > 1 && value.role != Role::scale_b, rank > 0 && value.role != Role::scale_a);
+  }
+  for (std::size_t index = arguments.first_output(); index < arguments.arrays().size(); ++index) {
+    const std::size_t output = index - arguments.first_output();
+    const Fold fold = output < reductions.size() ? reductions[output].fold : Fold::none;
+    accesses_[index - first] = fold == Fold::none ? access_of(index, true, true) : partials_of(index, fold);
+    reduces_ = reduces_ || fold != Fold::none;
+  }
+}
+
+std::optional<Operand> Call::operand_as(std::size_t index, Major major) const {
+  const NamedArray& named = arguments_->arrays()[index];
+  if (major == Major::strided) {
+    return Operand{named.dtype, major, static_cast<std::uint8_t>(size_of(named.dtype)), false};
+  }
+  if (arguments_->a_rows() == RowSource::im2col) {
+    if (index == 0) return image_as(major);
+    if (!is_matrix(params_, static_cast<int>(index) - kernels::first_weight)) return std::nullopt;
+  }
+  const Lines lines = lines_of(index, major, sizes());
+  const Array array = with_natural_strides(params_.arrays[index], lines);
+  if (array.*lines.step != 1) return std::nullopt;
+  const bool forward = array.*lines.stride >= lines.length &&
+                       std::ranges::none_of(array.batch_strides, [](i64 stride) { return stride < 0; });
+  // A group starts at any row, and so anywhere within a line that runs down the rows.
+  const bool starts_anywhere = arguments_->ragged() == Ragged::m && index == 0 && major == Major::mn;
+  const std::uint8_t alignment =
+      line_alignment(named, array, starts_anywhere ? 1 : array.*lines.stride, sizes());
+  return Operand{named.dtype, major, std::max(alignment, static_cast<std::uint8_t>(size_of(named.dtype))),
+                 forward};
+}
+
+std::optional<Operand> Call::weights_as(Major major) const {
+  std::optional<Operand> all = operand_as(1, major);
+  if (!all || arguments_->weights() == 1) return all;
+  const std::optional<Operand> second = operand_as(2, major);
+  if (!second) return std::nullopt;
+  all->alignment = std::min(all->alignment, second->alignment);
+  all->forward = all->forward && second->forward;
+  return all;
+}
+
+/// A convolution's input is K-major if its channels are neighbours. Its lines are its pixels.
+std::optional<Operand> Call::image_as(Major major) const {
+  if (major != Major::k || params_.arrays[0].column_stride != 1) return std::nullopt;
+  const kernels::Convolution& shape = params_.convolution;
+  const bool forward = (shape.x.inputs == 1 || shape.x.input_stride > 0) &&
+                       (shape.y.inputs == 1 || shape.y.input_stride > 0) &&
+                       (shape.images <= 1 || shape.image_stride > 0);
+  const NamedArray& named = arguments_->a();
+  const i64 strides = shape.x.input_stride | shape.y.input_stride | shape.image_stride;
+  const std::uint8_t alignment = line_alignment(named, {}, strides, sizes());
+  return Operand{named.dtype, major, std::max(alignment, static_cast<std::uint8_t>(size_of(named.dtype))),
+                 forward};
+}
+
+ArrayAccess Call::partials_of(std::size_t index, Fold fold) const {
+  const Array& array = params_.arrays[index];
+  const Varies varies = array.column_stride == 0
+                            ? Varies::by_row
+                            : (array.row_stride == 0 ? Varies::by_column : Varies::by_element);
+  const DType dtype = arguments_->arrays()[index].dtype;
+  return {dtype, varies, false, static_cast<std::uint8_t>(size_of(dtype)), fold};
+}
+
+ArrayAccess Call::access_of(std::size_t index, bool one_row_varies, bool one_column_varies) {
+  const NamedArray& named = arguments_->arrays()[index];
+  Array& array = params_.arrays[index];
+  if (sizes().n <= 1 && one_column_varies) array.column_stride = 1;
+  if (sizes().m <= 1 && one_row_varies) array.row_stride = std::max<i64>(sizes().n * array.column_stride, 1);
+
+  const bool by_row = array.row_stride != 0;
+  const bool by_column = array.column_stride != 0;
+  const Varies varies = by_row ? (by_column ? Varies::by_element : Varies::by_row)
+                               : (by_column ? Varies::by_column : Varies::never);
+  const bool unit_stride = array.column_stride == 1;
+  const auto element = static_cast<std::uint8_t>(size_of(named.dtype));
+  const std::uint8_t alignment =
+      unit_stride ? line_alignment(named, array, array.row_stride, sizes()) : element;
+  return {named.dtype, varies, unit_stride, std::max(alignment, element)};
+}
+
+bool Call::fits(const KernelTraits& traits) const {
+  const std::span inputs{traits.epilogue.inputs};
+  const std::span given = accesses();
+  if (given.size() != inputs.size() + traits.outputs.size()) return false;
+  for (std::size_t index = 0; index < given.size(); ++index) {
+    const ArrayAccess& assumed =
+        index < inputs.size() ? inputs[index] : traits.outputs[index - inputs.size()];
+    if (!satisfies(given[index], assumed, sizes())) return false;
+  }
+  return sizes().batch_rank <= traits.batch_rank && satisfies(operand_as(0, traits.a.major), traits.a) &&
+         satisfies(weights_as(traits.b.major), traits.b);
+}
+
+const char* Call::operand_not_in(Major a, Major b) const {
+  if (!operand_as(0, a)) return "a";
+  return weights_as(b) ? nullptr : "b";
+}
+
+const CallParams& Call::params_for(const KernelTraits& traits) {
+  for (std::size_t index = 0; index < arguments_->first_input(); ++index) {
+    const Major major = index == 0 ? traits.a.major : traits.b.major;
+    if (major == Major::strided || (index == 0 && traits.a_rows == RowSource::im2col)) continue;
+    params_.arrays[index] = with_natural_strides(params_.arrays[index], lines_of(index, major, sizes()));
+  }
+  kernels::Scalar* scalar = params_.scalars;
+  for (const double number : arguments_->numbers()) {
+    switch (traits.epilogue.real) {
+      case DType::f64:
+        *scalar++ = {.as_f64 = number};
+        break;
+      case DType::i32:
+        *scalar++ = {.as_i32 = static_cast<std::int32_t>(number)};
+        break;
+      default:
+        *scalar++ = {.as_f32 = static_cast<float>(number)};
+    }
+  }
+  return params_;
+}
+
+std::int64_t canonical_rows(std::int64_t m, RowSource a_rows) {
+  // Closer together where a few more rows change how many tiles fit the device.
+  constexpr std::array<std::int64_t, 16> steps{16,   32,   64,   128,  256,   384,   512,   768,
+                                               1024, 2048, 4096, 8192, 16384, 32768, 65536, 131072};
+  // A convolution has so few columns that it takes many more rows to fill a device.
+  return first_at_least(std::span{steps}.first(a_rows == RowSource::im2col ? steps.size() : 12), m);
+}
+
+std::int64_t canonical_batches(std::int64_t batches) {
+  constexpr std::array<std::int64_t, 5> steps{1, 4, 16, 64, 256};
+  return first_at_least(steps, batches);
+}
+
+}  // namespace tilewright::detail

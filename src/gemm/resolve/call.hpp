@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "gemm/spec/arguments.hpp"
+
+namespace tilewright::detail {
+
+/// A checked call: the values that its kernel receives, and the traits that select that kernel.
+class Call {
+ public:
+  /// Throws ShapeError.
+  explicit Call(const Arguments& arguments);
+
+  [[nodiscard]] const Arguments& arguments() const { return *arguments_; }
+  [[nodiscard]] const kernels::Sizes& sizes() const { return params_.sizes; }
+  [[nodiscard]] bool empty() const { return sizes().m == 0 || sizes().n == 0 || sizes().batches == 0; }
+  [[nodiscard]] bool reduces() const { return reduces_; }
+  [[nodiscard]] const Operand& a() const { return a_; }
+  [[nodiscard]] const Operand& b() const { return b_; }
+  /// The epilogue's inputs, then its outputs.
+  [[nodiscard]] std::span<const ArrayAccess> accesses() const {
+    return std::span{accesses_}.first(arguments_->arrays().size() - arguments_->first_input());
+  }
+
+  /// Whether a kernel made for `traits` is right for this call. One row, or better alignment, fits several.
+  [[nodiscard]] bool fits(const KernelTraits& traits) const;
+
+  /// The name of an operand that does not have the layout given for it, or null.
+  [[nodiscard]] const char* operand_not_in(Major a, Major b) const;
+
+  /// The values for a kernel made for `traits`, which this call fits.
+  [[nodiscard]] const CallParams& params_for(const KernelTraits& traits);
+
+ private:
+  [[nodiscard]] std::optional<Operand> operand_as(std::size_t index, Major major) const;
+  [[nodiscard]] std::optional<Operand> weights_as(Major major) const;
+  [[nodiscard]] std::optional<Operand> image_as(Major major) const;
+  [[nodiscard]] ArrayAccess access_of(std::size_t index, bool one_row_varies, bool one_column_varies);
+  [[nodiscard]] ArrayAccess partials_of(std::size_t index, Fold fold) const;
+
+  const Arguments* arguments_;
+  CallParams params_;  // Only the part in use is initialised.
+  Operand a_;
+  Operand b_;
+  bool reduces_ = false;
+  std::array<ArrayAccess, kernels::max_arrays> accesses_;
+};
+
+/// The M that stands for all those of `m`'s class.
+[[nodiscard]] std::int64_t canonical_rows(std::int64_t m, RowSource a_rows = RowSource::dense);
+[[nodiscard]] std::int64_t canonical_batches(std::int64_t batches);
+
+}  // namespace tilewright::detail
