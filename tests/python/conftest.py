@@ -10,11 +10,13 @@ import tilewright as tw
 
 
 def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="run the long sweeps too")
     parser.addoption("--export-bundle", metavar="FILE", help="keep the kernels that the run compiled")
     parser.addoption("--import-bundle", metavar="FILE", help="start with those kernels, in place of DPC++")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "exhaustive: a long sweep, which runs only with --exhaustive")
     config.addinivalue_line("markers", "for_bundle: compiles, with no GPU, the SYCL kernels of a gpu test")
     config.addinivalue_line("markers", "gpu: needs a CUDA device")
     config.addinivalue_line("markers", "sycl: needs DPC++ and a SYCL device")
@@ -26,6 +28,12 @@ def pytest_configure(config):
             config.add_cleanup(functools.partial(shutil.rmtree, cache, ignore_errors=True))
         if bundle := config.getoption("--import-bundle"):
             tw.cache.import_bundle(bundle)
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--exhaustive"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("exhaustive")])
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
 
 
 def pytest_sessionfinish(session):
