@@ -6,20 +6,18 @@ import json
 import os
 import shutil
 import signal
-import socket
-import subprocess
 import threading
 import time
 
 import pytest
 from machines import Machine
-from toolchains import end_without
+from redis_server import PASSWORD, bound_socket, url_of, wait_until
 
 import tilewright as tw
 
-redis = pytest.importorskip("redis")
+pytest.importorskip("redis")
 
-SECRET, PASSWORD = "s3cret-of-the-signature", "passw0rd-of-the-server"
+SECRET = "s3cret-of-the-signature"
 PRELUDE = """
 import json, os, sys, tilewright as tw
 def value(expression, before="", **options):
@@ -27,43 +25,6 @@ def value(expression, before="", **options):
     return tw.load_library(source, "c++", **options).value()
 """
 SEVEN = "assert value(7) == 7"
-
-
-def wait_until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.02)
-    pytest.fail("waited in vain")
-
-
-def bound_socket():
-    """It refuses connections until it listens."""
-    end = socket.socket()
-    end.bind(("127.0.0.1", 0))
-    return end
-
-
-def url_of(port, password=PASSWORD):
-    return f"redis://:{password}@127.0.0.1:{port}/0"
-
-
-@pytest.fixture
-def server(tmp_path):
-    if not shutil.which("redis-server"):
-        end_without("no redis-server")
-    with bound_socket() as end:
-        port = end.getsockname()[1]
-    options = ["--bind", "127.0.0.1", "--port", str(port), "--requirepass", PASSWORD, "--save", ""]
-    log = tmp_path / "redis.log"
-    with log.open("w") as output, subprocess.Popen(["redis-server", *options], stdout=output) as process:
-        try:
-            wait_until(lambda: "Ready to accept" in log.read_text() or process.poll() is not None)
-            with redis.Redis.from_url(url_of(port)) as client:
-                client.port, client.url, client.process = port, url_of(port), process
-                yield client
-        finally:
-            process.kill()
 
 
 class Node(Machine):

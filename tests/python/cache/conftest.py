@@ -1,0 +1,1 @@
+from redis_server import server  # noqa: F401
