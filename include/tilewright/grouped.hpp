@@ -20,6 +20,7 @@ void grouped_gemm(const TensorView& a, const OneOrMore<TensorView>& weights, con
 class GroupedPlan : public Plan {
  public:
   using Plan::Plan;
+  explicit GroupedPlan(Plan plan) : Plan(std::move(plan)) {}
 
   void operator()(const TensorView& a, const OneOrMore<TensorView>& weights, const TensorView& offsets,
                   const OneOrMore<TensorView>& out, const CallOptions& options = {}) const;

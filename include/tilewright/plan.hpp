@@ -53,7 +53,6 @@ class Plan {
   void operator()(const TensorView& a, const OneOrMore<TensorView>& b, const OneOrMore<TensorView>& out,
                   const CallOptions& options = {}) const;
 
- protected:
   [[nodiscard]] const detail::PlanState& state() const { return *state_; }
 
  private:

@@ -293,6 +293,10 @@ class _Options(TypedDict, total=False):
     config: dict[str, int] | None
     language: str | None
 
+# What each keyword of a product's description takes: "value" (a number or an array), "values" (one, or one for
+# each weight), "named values" (a dict of them) or "flag" (anything else that can change the kernel).
+KEYWORDS: dict[str, str]
+
 def gemm(a: _Array, b: _Array, **options: Unpack[_Options]) -> Any: ...
 def plan(
     a: _Array, b: _Array, *, target: str | Target | None = None, **options: Unpack[_Options]

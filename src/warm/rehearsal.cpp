@@ -7,9 +7,9 @@
 #include <utility>
 
 #include <tilewright/convert.hpp>
-#include <tilewright/grouped.hpp>
 
 #include "gemm/resolve/overlap.hpp"
+#include "gemm/run/execute.hpp"
 #include "runtime/driver.hpp"
 
 namespace tilewright::detail {
@@ -63,7 +63,7 @@ class RandomArrays {
 
   TensorView like(const Spec& spec) {
     constexpr std::size_t margin_bytes = 2 * Spec::max_alignment;
-    const ByteRange range = byte_range(named("", spec));
+    const ByteRange range = byte_range(bind_array({Slot::a}, spec));
     const std::size_t bytes = static_cast<std::size_t>(range.size()) + margin_bytes;
     std::byte* const memory = buffers_.emplace_back(device_, bytes, Stream{}).data();
     const std::vector<std::byte> block = random_block(spec.dtype, bytes);
@@ -74,12 +74,6 @@ class RandomArrays {
     const std::int64_t shift =
         (range.begin % Spec::max_alignment) + Spec::max_alignment + (spec.alignment % Spec::max_alignment);
     return {memory - range.begin + shift, spec.dtype, spec.shape, device_, spec.strides};
-  }
-
-  std::vector<TensorView> like(std::span<const Spec> specs) {
-    std::vector<TensorView> views;
-    for (const Spec& spec : specs) views.push_back(like(spec));
-    return views;
   }
 
   void fill(Value& value) {
@@ -108,24 +102,17 @@ class RandomArrays {
 
 }  // namespace
 
-void tune_on_random_arrays(const Product& product, Device device,
-                           std::function<void(TuneProgress)> on_progress) {
+void tune_on_random_arrays(GemmSpec spec, Device device, std::function<void(TuneProgress)> on_progress) {
   RandomArrays arrays{device};
-  GemmOptions options = product.options;
-  options.target.reset();
-  options.tune = true;
-  options.on_tune_progress = std::move(on_progress);
-  for_each_value(options, [&](Value& value) { arrays.fill(value); });
-  const TensorView a = arrays.like(product.a);
-  const std::vector<TensorView> weights = arrays.like(product.weights);
-  const std::vector<TensorView> outputs = arrays.like(product.outputs);
-  if (product.offsets) {
-    grouped_gemm(a, weights, arrays.offsets(product.offsets->shape[0], a.shape[0]), outputs, options);
-  } else if (product.window) {
-    conv2d(a, weights, outputs, *product.window, options);
-  } else {
-    gemm(a, weights, outputs, options);
+  spec.options.tune = true;
+  spec.options.on_tune_progress = std::move(on_progress);
+  const std::int64_t rows = spec.array(Slot::a).shape[0];
+  for (GemmSpec::Entry& entry : spec.entries) {
+    if (entry.slot == Slot::offsets) entry.value = arrays.offsets(spec.array(Slot::offsets).shape[0], rows);
+    arrays.fill(entry.value);
   }
+  BoundCall call{spec};
+  execute(call, signature_of(call));
   device.synchronize();
 }
 

@@ -11,7 +11,8 @@
 
 #include <tilewright/errors.hpp>
 
-#include "gemm/run/execute.hpp"
+#include "gemm/resolve/outputs.hpp"
+#include "gemm/resolve/resolved_call.hpp"
 #include "support/text.hpp"
 
 namespace tilewright::detail {
@@ -32,11 +33,32 @@ std::optional<Number> to_number(std::string_view text) {
   return number;
 }
 
+/// The digits of a number whose thousands are set apart by `separator`, or nothing if it is not written so.
+std::optional<std::string> without_separator(std::string_view text, std::string_view separator) {
+  const std::size_t lead = text.find(separator);
+  if (lead == 0 || lead > 3 || text.starts_with('0')) return std::nullopt;
+  std::string digits{text.substr(0, lead)};
+  for (text.remove_prefix(lead); !text.empty(); text.remove_prefix(separator.size() + 3)) {
+    if (!text.starts_with(separator) || text.size() < separator.size() + 3) return std::nullopt;
+    digits += text.substr(separator.size(), 3);
+  }
+  return digits;
+}
+
+/// As spreadsheets save a whole number: 4096, 4096.00, "4,096", 4 096 or 4.096,0.
 std::optional<std::int64_t> to_size(std::string_view text) {
   text = trim(text);
-  // As spreadsheets write whole numbers. Three zeros might be thousands.
-  if (text.ends_with(".0") || text.ends_with(".00")) text = text.substr(0, text.rfind('.'));
-  const std::optional<std::int32_t> size = to_number<std::int32_t>(text);
+  for (const std::string_view zeros : {".0", ".00", ",0", ",00"})
+    if (text.ends_with(zeros)) text.remove_suffix(zeros.size());
+  if (text.ends_with(".000") && text.size() - 4 == text.find('.')) {
+    if (text.find('.') <= 3) return std::nullopt;  // 32.000 could be 32 as well as 32000.
+    text.remove_suffix(4);
+  }
+  std::optional<std::int32_t> size = to_number<std::int32_t>(text);
+  // After the plain space come the no-break, thin and narrow no-break spaces.
+  for (const std::string_view separator : {",", ".", "'", "\u2019", " ", "\u00A0", "\u2009", "\u202F"}) {
+    if (const auto digits = without_separator(text, separator)) size = to_number<std::int32_t>(*digits);
+  }
   if (!size || *size < 0) return std::nullopt;
   return *size;
 }
@@ -80,26 +102,21 @@ std::vector<std::int64_t> telling_rows(std::int64_t first, std::int64_t last) {
   return rows;
 }
 
-/// What can differ between the kernels of two calls that differ only in M.
-struct Traits {
-  std::int64_t rows;
-  Operand a;
-  std::vector<ArrayAccess> accesses;
-
-  friend bool operator==(const Traits&, const Traits&) = default;
-};
-
-Traits traits_of(const Product& product) {
-  const Arguments arguments = product.arguments();
-  const Call call{arguments};
-  return {canonical_rows(call.sizes().m), call.a(), {call.accesses().begin(), call.accesses().end()}};
+/// Visits the flags that are columns: those that are on or off. `warm` has its own way to ask for tuning.
+template <class Visit>
+void for_each_switch(GemmOptions& options, const Visit& visit) {
+  for_each_flag(options, [&]<class Flag>(const char* name, Flag& flag) {
+    if constexpr (std::is_same_v<Flag, bool>) {
+      if (&flag != &options.tune) visit(name, flag);
+    }
+  });
 }
 
 class Row {
  public:
   explicit Row(const TableRow& row) : row_(row) {}
 
-  [[nodiscard]] std::vector<Product> products() const {
+  [[nodiscard]] std::vector<GemmSpec> products() const {
     const std::string_view range = cell("m");
     const std::size_t dots = range.find("..");
     const std::optional<std::int64_t> first = to_size(range.substr(0, dots));
@@ -108,14 +125,16 @@ class Row {
     if (!first || !last || *first > *last)
       refuse("m", range, "a whole number such as 4096, or a rising range such as 1..8192");
 
-    std::vector<Product> found;
-    std::vector<Traits> seen;
+    std::vector<GemmSpec> found;
+    std::vector<CallKey> seen;
     for (const std::int64_t m : telling_rows(std::max<std::int64_t>(*first, 1), *last)) {
-      Product product = with_rows(m);
-      Traits traits = traits_of(product);
-      if (std::ranges::find(seen, traits) != seen.end()) continue;
-      seen.push_back(std::move(traits));
-      found.push_back(std::move(product));
+      GemmSpec spec = with_rows(m);
+      const BoundCall call{spec};
+      CallKey key;
+      ResolvedCall{call, signature_of(call)}.add_traits(key);
+      if (std::ranges::find(seen, key) != seen.end()) continue;
+      seen.push_back(std::move(key));
+      found.push_back(std::move(spec));
     }
     return found;
   }
@@ -179,27 +198,38 @@ class Row {
     return per_group(Spec{with_groups, type});
   }
 
+  void read(const char* column, std::int64_t m, DType usual, std::optional<Value>& field) const {
+    if (!cell(column).empty()) field = value(column, cell(column), m, usual);
+  }
+
+  void read(const char* column, std::int64_t m, DType usual, std::vector<Value>& field) const {
+    for (const std::string& item : split(cell(column), between_items))
+      field.push_back(value(column, item, m, usual));
+  }
+
+  void read(const char* column, std::int64_t m, DType usual, std::vector<Argument>& field) const {
+    for (const std::string& item : split(cell(column), between_items)) {
+      const std::vector<std::string> sides = split(item, "=");
+      if (sides.size() != 2) refuse(column, cell(column), "NAME=VALUE for each, as in 'bias=n s=0.5'");
+      field.push_back({sides[0], value(sides[0], sides[1], m, usual)});
+    }
+  }
+
   [[nodiscard]] GemmOptions options(std::int64_t m, DType operands) const {
     const DType usual = is_float8(operands) ? DType::bf16 : operands == DType::i8 ? DType::f32 : operands;
     GemmOptions options{.alpha = number("alpha").value_or(1),
                         .beta = number("beta"),
                         .epilogue = std::string{cell("epilogue")},
-                        .out_dtype = types("out_dtype"),
-                        .tf32 = flag("tf32"),
-                        .batch_invariant = flag("batch_invariant")};
-    if (!cell("c").empty()) options.c = value("c", cell("c"), m, usual);
-    if (!cell("scale_a").empty()) options.scale_a = value("scale_a", cell("scale_a"), m, DType::f32);
-    for (const std::string& scale : split(cell("scale_b"), between_items))
-      options.scale_b.push_back(value("scale_b", scale, m, DType::f32));
-    for (const std::string& item : split(cell("args"), between_items)) {
-      const std::vector<std::string> sides = split(item, "=");
-      if (sides.size() != 2) refuse("args", cell("args"), "NAME=VALUE for each, as in 'bias=n s=0.5'");
-      options.args.push_back({sides[0], value(sides[0], sides[1], m, usual)});
-    }
+                        .out_dtype = types("out_dtype")};
+    for_each_switch(options, [&](const char* column, bool& on) { on = flag(column); });
+    for_each_slot_field(options, [&](Slot slot, auto& field) {
+      const bool is_scale = rule_of(slot).part_of != SlotRule::PartOf::neither;
+      read(rule_of(slot).name, m, is_scale ? DType::f32 : usual, field);
+    });
     return options;
   }
 
-  [[nodiscard]] Product with_rows(std::int64_t m) const {
+  [[nodiscard]] GemmSpec with_rows(std::int64_t m) const {
     const std::vector<DType> operands = types("dtype", "f32");
     if (operands.empty() || operands.size() > 2)
       refuse("dtype", cell("dtype"), "one type, or that of a and that of b");
@@ -211,13 +241,13 @@ class Row {
                  operands.back(), layout >= 2 ? Layout::col : Layout::row};
     const bool two_weights = cell("weights").empty() ? cell("epilogue").find("acc1") != std::string_view::npos
                                                      : choice("weights", {"1", "2"}) == 1;
-    Product product{.a = a,
-                    .weights = std::vector(two_weights ? 2 : 1, b),
-                    .outputs = {},
-                    .options = options(m, a.dtype)};
-    if (grouped) product.offsets = Spec{{size("groups")}, DType::i32};
-    product.outputs = output_specs_of(product.arguments());
-    return product;
+    const std::vector weights(two_weights ? 2 : 1, b);
+    const Spec offsets{{grouped ? size("groups") : 0}, DType::i32};
+    const GemmOptions given = options(m, a.dtype);
+    BoundCall call{Operands<Spec>{a, weights, grouped ? &offsets : nullptr}, given};
+    const std::vector<Spec> outputs = dense_outputs(signature_of(call), call);
+    call.add_outputs<Spec>(outputs);
+    return call.spec();
   }
 
   const TableRow& row_;
@@ -226,13 +256,18 @@ class Row {
 }  // namespace
 
 std::span<const std::string> list_columns() {
-  static const std::vector<std::string> columns = split(
-      "m n k name dtype layout epilogue args groups weights c alpha beta scale_a scale_b out_dtype tf32 "
-      "batch_invariant",
-      " ");
+  static const std::vector<std::string> columns = [] {
+    std::vector<std::string> names =
+        split("m n k name dtype layout epilogue groups weights alpha beta out_dtype", " ");
+    GemmOptions options;
+    for_each_slot_field(options,
+                        [&](Slot slot, const auto& /*field*/) { names.emplace_back(rule_of(slot).name); });
+    for_each_switch(options, [&](const char* name, bool /*on*/) { names.emplace_back(name); });
+    return names;
+  }();
   return columns;
 }
 
-std::vector<Product> products_of(const TableRow& row) { return Row{row}.products(); }
+std::vector<GemmSpec> products_of(const TableRow& row) { return Row{row}.products(); }
 
 }  // namespace tilewright::detail

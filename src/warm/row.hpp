@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "gemm/spec/record.hpp"
+#include "gemm/spec/gemm_spec.hpp"
 #include "warm/table.hpp"
 
 namespace tilewright::detail {
@@ -13,6 +13,6 @@ namespace tilewright::detail {
 [[nodiscard]] std::span<const std::string> list_columns();
 
 /// One product for each kind of call that a row of a list stands for.
-[[nodiscard]] std::vector<Product> products_of(const TableRow& row);
+[[nodiscard]] std::vector<GemmSpec> products_of(const TableRow& row);
 
 }  // namespace tilewright::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -13,6 +14,9 @@ namespace tilewright::detail {
 namespace {
 
 using Cells = std::vector<std::string>;
+
+/// As many as a spreadsheet has. Some save every one of them.
+constexpr std::size_t most_columns = 16'384;
 
 /// Takes one row off `text`, which may be several lines if a quoted cell is. Nothing if a quote stays open.
 std::optional<Cells> take_row(std::string_view& text, char separator) {
@@ -99,8 +103,11 @@ class Reader {
   }
 
   void accept_header(char separator) {
+    if (columns_.size() > most_columns)
+      fail(fmt::format("there are {} columns; expected at most {}", columns_.size(), most_columns));
+    std::set<std::string_view> seen;
     for (const std::string& column : columns_)
-      if (!column.empty() && std::ranges::count(columns_, column) > 1)
+      if (!column.empty() && !seen.insert(column).second)
         fail(fmt::format("there are two columns named {}", column));
     separator_ = separator;
     skip(next_line().size() + 1);

@@ -55,8 +55,8 @@ class Destinations {
  public:
   explicit Destinations(const WarmOptions& options) : asked_(asked_for(options)) {}
 
-  Destination of(const Product& product) {
-    const std::optional<Target>& recorded = product.options.target;
+  Destination of(const ListedProduct& product) {
+    const std::optional<Target>& recorded = product.spec.options.target;
     if (asked_) {
       // A record knows the real device, where a name stands only for the usual one.
       const bool is_same = recorded && !asked_->device && asked_->target != host_target() &&
@@ -82,11 +82,12 @@ class Destinations {
 };
 
 /// What the call will choose when it is made.
-Choice choice_for(const Product& product, const Destination& destination) {
-  const Arguments arguments = product.arguments();
-  Choice choice = choose(make_request(Call{arguments}, destination.target), product.options);
-  if (destination.device) std::ignore = adopt_tuned(choice, product.options.config, *destination.device);
-  return choice;
+KernelPlan plan_for(const ListedProduct& product, const Destination& destination) {
+  const BoundCall call{product.spec};
+  KernelPlan plan =
+      choose(make_request(ResolvedCall{call, signature_of(call)}, destination.target), product.spec.options);
+  if (destination.device) std::ignore = adopt_tuned(plan, product.spec.options.config, *destination.device);
+  return plan;
 }
 
 class Warming {
@@ -94,7 +95,7 @@ class Warming {
   Warming(const std::filesystem::path& list, const WarmOptions& options)
       : options_(options), products_(read_list(list)) {
     Destinations destinations{options};
-    for (const Product& product : products_)
+    for (const ListedProduct& product : products_)
       blaming(product.origin, [&] { add(product, destinations.of(product)); });
     report_.products = products_.size();
     report_.kernels = builds_.size();
@@ -120,11 +121,11 @@ class Warming {
     std::optional<Device> device;
   };
 
-  void add(const Product& product, const Destination& destination) {
-    const Choice choice = choice_for(product, destination);
-    KernelSource source = choice.source();
+  void add(const ListedProduct& product, const Destination& destination) {
+    const KernelPlan plan = plan_for(product, destination);
+    KernelSource source = plan.source();
     Build build{.request = {.source = std::move(source.text),
-                            .language = choice.request.language,
+                            .language = plan.request.language,
                             .target = destination.target,
                             .options = std::move(source.options)},
                 .device = destination.device};
@@ -138,7 +139,7 @@ class Warming {
     const std::string& arch = destination.target.arch();
     if (std::ranges::find(report_.targets, arch) == report_.targets.end()) report_.targets.push_back(arch);
     needs_bridge_ = needs_bridge_ || destination.target.row().format == BinaryFormat::spirv;
-    if (!options_.tune && !product.options.tune) return;
+    if (!options_.tune && !product.spec.options.tune) return;
     if (destination.device) {
       to_tune_.emplace_back(&product, *destination.device);
     } else if (options_.tune) {
@@ -180,8 +181,8 @@ class Warming {
         show(fmt::format("tuning {}, candidate {} of {}", origin, progress.done, progress.total), done,
              to_tune_.size());
       };
-      if (!choice_for(*product, on(device)).tuned) {
-        tune_on_random_arrays(*product, device, show_candidate);
+      if (!plan_for(*product, on(device)).tuned) {
+        tune_on_random_arrays(product->spec, device, show_candidate);
         ++report_.tuned;
       }
       show("tuning", ++done, to_tune_.size());
@@ -200,10 +201,10 @@ class Warming {
   }
 
   const WarmOptions& options_;
-  std::vector<Product> products_;
+  std::vector<ListedProduct> products_;
   std::vector<Build> builds_;
-  std::vector<std::pair<const Product*, Device>> to_tune_;
-  const Product* untunable_ = nullptr;
+  std::vector<std::pair<const ListedProduct*, Device>> to_tune_;
+  const ListedProduct* untunable_ = nullptr;
   bool needs_bridge_ = false;
   WarmReport report_;
 };

@@ -8,10 +8,10 @@
 
 void tilewright::fuzz::try_input(std::string_view input) try {
   using namespace detail;
-  const Product product = read_list(file_holding(input)).back();
+  const GemmSpec spec = read_list(file_holding(input)).back().spec;
   // Many of a record's numbers are first used here.
-  const Arguments arguments = product.arguments();
-  const Target target = product.options.target.value_or(Target{"sm_90a"});
-  std::ignore = choose(make_request(Call{arguments}, target), product.options).source();
+  const BoundCall call{spec};
+  const Target target = spec.options.target.value_or(Target{"sm_90a"});
+  std::ignore = choose(make_request(ResolvedCall{call, signature_of(call)}, target), spec.options).source();
 } catch (const Error&) {
 }

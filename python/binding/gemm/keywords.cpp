@@ -1,49 +1,11 @@
 #include "gemm/keywords.hpp"
 
 #include <algorithm>
-#include <span>
+
+#include <fmt/format.h>
 
 namespace tilewright::detail {
 namespace {
-
-constexpr std::array<const char*, Keywords::count> spellings{
-    "a",      "b",    "offsets",         "stride", "padding", "dilation", "out",       "epilogue",
-    "args",   "c",    "alpha",           "beta",   "scale_a", "scale_b",  "out_dtype", "device",
-    "stream", "tf32", "batch_invariant", "tune",   "family",  "config",   "language",  "target"};
-
-constexpr std::array kinds{ProductKind::gemm, ProductKind::grouped, ProductKind::conv2d};
-
-std::span<const Keyword> positional_keywords(ProductKind kind) {
-  static constexpr std::array grouped{Keyword::a, Keyword::b, Keyword::offsets};
-  static constexpr std::array conv2d{Keyword::a, Keyword::b, Keyword::stride, Keyword::padding,
-                                     Keyword::dilation};
-  if (kind == ProductKind::conv2d) return conv2d;
-  return std::span{grouped}.first(kind == ProductKind::grouped ? 3 : 2);
-}
-
-/// The keyword's position, or `Keywords::count`.
-std::size_t find_keyword(nb::handle name, ProductKind kind) {
-  static const auto by_kind = [] {
-    std::array<std::array<nb::handle, Keywords::count>, kinds.size()> names;
-    for (const ProductKind each : kinds) {
-      for (std::size_t index = 0; index < Keywords::count; ++index)
-        names[static_cast<std::size_t>(each)][index] = interned(spelling(static_cast<Keyword>(index), each));
-    }
-    return names;
-  }();
-  const auto& known = by_kind[static_cast<std::size_t>(kind)];
-  const auto* found = std::ranges::find_if(known, [&](nb::handle each) { return each.is(name); });
-  // Names that are not written in the caller's source need not be interned.
-  if (found == known.end())
-    found = std::ranges::find_if(known, [&](nb::handle each) { return each.equal(name); });
-  return found - known.begin();
-}
-
-bool takes(const Signature& signature, Keyword keyword) {
-  if (keyword >= Keyword::out)
-    return keyword < Keyword::target || (keyword == Keyword::target && signature.plans);
-  return std::ranges::count(positional_keywords(signature.kind), keyword) > 0;
-}
 
 template <class... Values>
 [[noreturn]] void refuse(const char* format, Values... values) {
@@ -53,33 +15,81 @@ template <class... Values>
 
 }  // namespace
 
-const char* spelling(Keyword keyword, ProductKind kind) {
-  if (keyword == Keyword::a && kind == ProductKind::conv2d) return "x";
-  if (keyword == Keyword::b && kind != ProductKind::gemm)
-    return kind == ProductKind::conv2d ? "w" : "weights";
-  return spellings[static_cast<std::size_t>(keyword)];
+ProductFunction::ProductFunction(const char* name, Job job, RowSource a_rows, Ragged ragged,
+                                 const char* summary)
+    : name(name),
+      a_rows(a_rows),
+      ragged(ragged),
+      doc(fmt::format("{}({}", name, job == Job::call_plan ? "$self, /, " : "")) {
+  const auto add_slot = [&](Slot slot) { add(slot, rule_of(slot).name, "None"); };
+  add(Slot::a, name_of(Slot::a), nullptr);
+  add(Slot::b, name_of(Slot::b), nullptr);
+  if (ragged != Ragged::none) add(Slot::offsets, "offsets", nullptr);
+  required_ = std::ssize(parameters_);
+  if (job == Job::call_plan) {
+    for (const Slot slot : {Slot::c, Slot::args, Slot::out}) add_slot(slot);
+    add(Extra::stream, "stream", "None");
+  } else if (a_rows == RowSource::im2col) {
+    add(Extra::stride, "stride", "1");
+    add(Extra::padding, "padding", "0");
+    add(Extra::dilation, "dilation", "1");
+  }
+  positional_ = std::ssize(parameters_);
+  doc += "*, ";
+
+  const GemmOptions options;
+  for_each_slot_field(options, [&](Slot slot, const auto& /*field*/) { add_slot(slot); });
+  add_slot(Slot::out);
+  add(Extra::stream, "stream", "None");
+  if (job != Job::call_plan) {
+    add(Slot::alpha, "alpha", "1.0");
+    add_slot(Slot::beta);
+    add(Extra::device, "device", "None");
+    std::size_t number = Parameter::first_flag;
+    for_each_flag(options, [&]<class Flag>(const char* flag, const Flag& /*value*/) {
+      add(Parameter{number++}, flag, std::is_same_v<Flag, bool> ? "False" : "None");
+    });
+  }
+  if (job == Job::plan) add(Extra::target, "target", "None");
+  doc.resize(doc.size() - 2);
+  doc += fmt::format(")\n--\n\n{}", summary);
 }
 
-Keywords::Keywords(const Signature& signature, PyObject* const* values, Py_ssize_t positional,
-                   PyObject* names) {
-  const char* const function = signature.function;
-  const std::span in_order = positional_keywords(signature.kind);
-  if (positional > std::ssize(in_order))
-    refuse("%s() takes %zd positional arguments but %zd were given", function, std::ssize(in_order),
+void ProductFunction::add(Parameter parameter, const char* spelling, const char* usual) {
+  if (parameter.number >= Parameter::limit)
+    throw std::logic_error("there are more flags than Parameter::limit");
+  if (std::ranges::any_of(parameters_, [&](const auto& each) { return each.second == parameter; })) return;
+  parameters_.emplace_back(interned(spelling), parameter);
+  doc += usual != nullptr ? fmt::format("{}={}, ", spelling, usual) : fmt::format("{}, ", spelling);
+}
+
+Keywords::Keywords(const ProductFunction& function, PyObject* const* values, Py_ssize_t positional,
+                   PyObject* names)
+    : function(function) {
+  const auto& known = function.parameters_;
+  if (positional > function.positional_) {
+    refuse("%s() takes %zd positional arguments but %zd were given", function.name, function.positional_,
            positional);
-  for (Py_ssize_t i = 0; i < positional; ++i) set(in_order[i], values[i]);
-  const Py_ssize_t named = names == nullptr ? 0 : PyTuple_Size(names);
-  for (Py_ssize_t i = 0; i < named; ++i) {
-    PyObject* name = PyTuple_GetItem(names, i);
-    const std::size_t position = find_keyword(name, signature.kind);
-    if (!takes(signature, static_cast<Keyword>(position)))
-      refuse("%s() got an unexpected keyword argument %R", function, name);
-    if (values_[position].is_valid()) refuse("%s() got multiple values for argument %R", function, name);
-    values_[position] = values[positional + i];
   }
-  for (const Keyword keyword : in_order) {
-    if (keyword <= Keyword::offsets && !(*this)[keyword])
-      refuse("%s() missing required argument '%s'", function, spelling(keyword, signature.kind));
+  const auto set = [&](Py_ssize_t index, nb::handle value) {
+    if (index < function.required_ || !value.is_none()) values_[known[index].second.number] = value;
+  };
+  for (Py_ssize_t index = 0; index < positional; ++index) set(index, values[index]);
+  const Py_ssize_t named = names == nullptr ? 0 : PyTuple_Size(names);
+  for (Py_ssize_t each = 0; each < named; ++each) {
+    const nb::handle name = PyTuple_GetItem(names, each);
+    auto found = std::ranges::find_if(known, [&](const auto& one) { return one.first.is(name); });
+    // A name that is not written in the caller's source need not be interned.
+    if (found == known.end())
+      found = std::ranges::find_if(known, [&](const auto& one) { return one.first.equal(name); });
+    if (found == known.end()) refuse("%s() got an unexpected keyword argument %R", function.name, name.ptr());
+    if (found - known.begin() < positional)
+      refuse("%s() got multiple values for argument %R", function.name, name.ptr());
+    set(found - known.begin(), values[positional + each]);
+  }
+  for (Py_ssize_t index = positional; index < function.required_; ++index) {
+    if (!(*this)[known[index].second])
+      refuse("%s() missing required argument %R", function.name, known[index].first.ptr());
   }
 }
 

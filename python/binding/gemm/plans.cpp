@@ -2,65 +2,35 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <array>
-
-#include <tilewright/conv.hpp>
 #include <tilewright/grouped.hpp>
 
 #include "binding.hpp"
+#include "gemm/plan/plan_state.hpp"
 #include "gemm/product_call.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-using namespace nb::literals;
-using Outputs = OneOrMore<TensorView>;
+using Job = ProductFunction::Job;
 
-Keywords keywords_of_call(nb::handle a, nb::handle b, nb::handle c, nb::handle args, nb::handle out,
-                          nb::handle stream, nb::handle scale_a, nb::handle scale_b) {
-  Keywords given;
-  given.set(Keyword::a, a);
-  given.set(Keyword::b, b);
-  given.set(Keyword::c, c);
-  given.set(Keyword::args, args);
-  given.set(Keyword::out, out);
-  given.set(Keyword::stream, stream);
-  given.set(Keyword::scale_a, scale_a);
-  given.set(Keyword::scale_b, scale_b);
-  return given;
-}
-
-nb::object call_plan(const Plan& plan, nb::handle a, nb::handle b, nb::handle c, nb::handle args,
-                     nb::handle out, nb::handle stream, nb::handle scale_a, nb::handle scale_b) {
-  ProductCall<CallOptions> call{keywords_of_call(a, b, c, args, out, stream, scale_a, scale_b),
-                                ProductKind::gemm};
+nb::object run_plan(nb::handle self, const Keywords& given) {
+  const Plan& plan = nb::cast<const Plan&>(self);
+  ProductCall<CallOptions> call{given};
   call.arrays().check_stream(plan.target());
-  return call.run([&] { return plan.output_specs(call.a.spec()); },
-                  [&](const Outputs& outputs) { plan(call.a, call.b, outputs, call.options); });
+  return call.run([&] { return plan.output_specs(plan.state().free.extent_in(call.a.shape)); },
+                  [&](std::span<const TensorView> outputs, const LaunchContext& context) {
+                    call_plan(plan.state(), call.operands(), outputs, call.options, context);
+                  });
 }
 
-nb::object call_grouped_plan(const GroupedPlan& plan, nb::handle a, nb::handle weights, nb::handle offsets,
-                             nb::handle c, nb::handle args, nb::handle out, nb::handle stream,
-                             nb::handle scale_a, nb::handle scale_b) {
-  Keywords given = keywords_of_call(a, weights, c, args, out, stream, scale_a, scale_b);
-  given.set(Keyword::offsets, offsets);
-  ProductCall<CallOptions> call{given, ProductKind::grouped};
-  call.arrays().check_stream(plan.target());
-  return call.run(
-      [&] { return plan.output_specs(call.a.spec()); },
-      [&](const Outputs& outputs) { plan(call.a, call.b, call.offsets.value(), outputs, call.options); });
+/// A plan never changes, so copies share their state.
+nb::object copy_plan(const Plan& plan) {
+  if (plan.state().spec.count(Slot::offsets) == 0) return nb::cast(Plan{plan});
+  return nb::cast(GroupedPlan{plan});
 }
 
-template <class Make>
-nb::object without_gil(const Make& make) {
-  return nb::cast([&] {
-    const GilRelease released;
-    return make();
-  }());
-}
-
-nb::object make_plan(const Keywords& given, ProductKind kind) {
-  CallArrays arrays{given[Keyword::stream], given[Keyword::device]};
+nb::object plan_product(nb::handle /*module*/, const Keywords& given) {
+  CallArrays arrays{given[Extra::stream], given[Extra::device]};
   std::optional<Device> home;
   const auto read_spec = [&](nb::handle array, std::string_view name) {
     if (nb::isinstance<Spec>(array)) return nb::cast<Spec>(array);
@@ -69,50 +39,45 @@ nb::object make_plan(const Keywords& given, ProductKind kind) {
     return view.spec();
   };
 
-  const Spec a = read_spec(given[Keyword::a], spelling(Keyword::a, kind));
-  const OneOrMore<Spec> b = read_arrays(given[Keyword::b], spelling(Keyword::b, kind), arrays, read_spec);
+  const Spec a = read_spec(given[Slot::a], given.function.name_of(Slot::a));
+  const OneOrMore<Spec> b = read_arrays(given[Slot::b], given.function.name_of(Slot::b), arrays, read_spec);
+  std::optional<Spec> offsets;
+  if (given[Slot::offsets]) offsets = read_spec(given[Slot::offsets], "offsets");
   std::optional<OneOrMore<Spec>> out;
-  if (given[Keyword::out]) out = read_arrays(given[Keyword::out], "out", arrays, read_spec);
+  if (given[Slot::out]) out = read_arrays(given[Slot::out], "out", arrays, read_spec);
   GemmOptions options;
-  read_operands(given, arrays, read_spec, options);
-  read_choices(given, b.all().size(), options);
+  read_slots(given, arrays, read_spec, options);
+  read_flags(given, b.all().size(), options);
   if (!options.device && !options.target) options.device = home;
+  const std::optional<Window> window = read_window(given, b.all().front().shape);
 
-  if (kind == ProductKind::gemm)
-    return without_gil([&] { return out ? plan(a, b, out->all(), options) : plan(a, b, options); });
-  if (kind == ProductKind::grouped) {
-    const Spec offsets = read_spec(given[Keyword::offsets], "offsets");
-    return without_gil([&] {
-      return out ? plan_grouped(a, b, offsets, out->all(), options) : plan_grouped(a, b, offsets, options);
-    });
-  }
-  const Window window = read_window(given, b.all().front().shape);
-  return without_gil([&] {
-    return out ? plan_conv2d(a, b, out->all(), window, options) : plan_conv2d(a, b, window, options);
-  });
+  BoundCall call{Operands<Spec>{a, b.all(), offsets ? &*offsets : nullptr}, options,
+                 window ? &*window : nullptr};
+  if (out) call.add_outputs(out->all());
+  const auto state = [&] {
+    const GilRelease released;
+    return make_plan(call);
+  }();
+  return copy_plan(Plan{state});
 }
 
-constexpr Signature plan_signature{"plan", ProductKind::gemm, true};
-constexpr const char* plan_doc = "plan(a, b, " TW_PRODUCT_KEYWORDS R"(, target=None)
---
+/// A pickle holds the call that made the plan, so it does not depend on this release's kernels.
+nb::tuple reduce_plan(nb::handle module, const Plan& plan) {
+  const GemmSpec& spec = plan.state().spec;
+  nb::dict keywords = keywords_of(spec);
+  if (spec.options.target) keywords["target"] = Target{*spec.options.target};
+  if (spec.options.device) keywords["device"] = spec.options.device->name();
+  const nb::object a = keywords.attr("pop")("a");
+  const nb::object b = keywords.attr("pop")("b");
+  const char* const maker =
+      spec.window ? "plan_conv2d" : (keywords.contains("offsets") ? "plan_grouped" : "plan");
+  const nb::object bound = nb::module_::import_("functools").attr("partial")(module.attr(maker), **keywords);
+  return nb::make_tuple(bound, nb::make_tuple(a, b));
+}
 
-The kernel that `gemm` would choose, without compiling or running it.
+constexpr const char* plan_doc = R"(The kernel that `gemm` would choose, without compiling or running it.
 
 A Spec can stand for any array, and `target` for the device.)";
-
-constexpr Signature plan_grouped_signature{"plan_grouped", ProductKind::grouped, true};
-constexpr const char* plan_grouped_doc =
-    "plan_grouped(a, weights, offsets, " TW_PRODUCT_KEYWORDS R"(, target=None)
---
-
-As `plan`, for `grouped_gemm`.)";
-
-constexpr Signature plan_conv_signature{"plan_conv2d", ProductKind::conv2d, true};
-constexpr const char* plan_conv_doc =
-    "plan_conv2d(x, w, stride=1, padding=0, dilation=1, " TW_PRODUCT_KEYWORDS R"(, target=None)
---
-
-As `plan`, for `conv2d`. It runs with any number of images.)";
 
 }  // namespace
 
@@ -125,22 +90,25 @@ void bind_plans(nb::module_& module) {
       .def_prop_ro("source", &Plan::source)
       .def("explain", &Plan::explain, "Why this family and configuration.")
       .def("compile", &Plan::compile, nb::call_guard<GilRelease>())
-      .def("__call__", call_plan, "a"_a.none(), "b"_a.none(), "c"_a = nb::none(), "args"_a = nb::none(),
-           "out"_a = nb::none(), "stream"_a = nb::none(), nb::kw_only(), "scale_a"_a = nb::none(),
-           "scale_b"_a = nb::none(),
-           "Runs the kernel with any number of rows; anything else must be as planned.")
+      .def("__copy__", copy_plan)
+      .def("__deepcopy__", [](const Plan& self, nb::handle /*memo*/) { return copy_plan(self); })
+      .def("__reduce__",
+           [module = nb::handle{module}](const Plan& self) { return reduce_plan(module, self); })
       .def("__repr__", [](const Plan& self) {
         return nb::str("<Plan {} for {}: {}>").format(self.family(), self.target().arch(), self.config());
       });
-  nb::class_<GroupedPlan, Plan>(module, "GroupedPlan", "The kernel chosen for a grouped product.")
-      .def("__call__", call_grouped_plan, "a"_a.none(), "weights"_a.none(), "offsets"_a.none(),
-           "c"_a = nb::none(), "args"_a = nb::none(), "out"_a = nb::none(), "stream"_a = nb::none(),
-           nb::kw_only(), "scale_a"_a = nb::none(), "scale_b"_a = nb::none(),
-           "Runs the kernel with any number of rows; anything else must be as planned.");
-  static std::array functions{fast_function<plan_signature, make_plan>(plan_doc),
-                              fast_function<plan_grouped_signature, make_plan>(plan_grouped_doc),
-                              fast_function<plan_conv_signature, make_plan>(plan_conv_doc), PyMethodDef{}};
-  if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
+  const nb::class_<GroupedPlan, Plan> grouped(module, "GroupedPlan",
+                                              "The kernel chosen for a grouped product.");
+
+  constexpr const char* call_doc =
+      "Runs the kernel with any number of rows; anything else must be as planned.";
+  define<run_plan, RowSource::dense, Ragged::none>(nb::type<Plan>(), "__call__", Job::call_plan, call_doc);
+  define<run_plan, RowSource::dense, Ragged::m>(grouped, "__call__", Job::call_plan, call_doc);
+  define<plan_product, RowSource::dense, Ragged::none>(module, "plan", Job::plan, plan_doc);
+  define<plan_product, RowSource::dense, Ragged::m>(module, "plan_grouped", Job::plan,
+                                                    "As `plan`, for `grouped_gemm`.");
+  define<plan_product, RowSource::im2col, Ragged::none>(
+      module, "plan_conv2d", Job::plan, "As `plan`, for `conv2d`. It runs with any number of images.");
 }
 
 }  // namespace tilewright::detail

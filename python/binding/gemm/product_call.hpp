@@ -11,36 +11,40 @@ namespace tilewright::detail {
 template <class Options>
 class ProductCall {
  public:
-  ProductCall(const Keywords& given, ProductKind kind)
-      : out_(given[Keyword::out]),
-        arrays_(given[Keyword::stream], given[Keyword::device]),
-        a(arrays_.input(given[Keyword::a], spelling(Keyword::a, kind))),
-        b(read_arrays(given[Keyword::b], spelling(Keyword::b, kind), arrays_, reader())) {
-    if (kind == ProductKind::grouped) offsets = arrays_.input(given[Keyword::offsets], "offsets");
-    read_operands(given, arrays_, reader(), options);
+  explicit ProductCall(const Keywords& given)
+      : out_(given[Slot::out]),
+        arrays_(given[Extra::stream], given[Extra::device]),
+        a(arrays_.input(given[Slot::a], given.function.name_of(Slot::a))),
+        b(read_arrays(given[Slot::b], given.function.name_of(Slot::b), arrays_, reader())) {
+    if (given[Slot::offsets]) offsets = arrays_.input(given[Slot::offsets], "offsets");
+    read_slots(given, arrays_, reader(), options);
     // torch's allocator knows streams and graphs, and holds most of the device's memory.
-    if (!a.device.reaches_host_memory() && library_of(given[Keyword::a])->kind == Library::Kind::torch)
+    if (!a.device.reaches_host_memory() && library_of(given[Slot::a])->kind == Library::Kind::torch)
       options.allocator = [this](std::size_t bytes) { return allocate_scratch(bytes); };
   }
   ProductCall(const ProductCall&) = delete;
 
   [[nodiscard]] const CallArrays& arrays() const { return arrays_; }
+  [[nodiscard]] Operands<TensorView> operands() const { return {a, b.all(), offsets ? &*offsets : nullptr}; }
 
   /// Calls `launch` on `out`, or on new arrays that `specs` describes, and returns them.
   template <class Specs, class Launch>
   nb::object run(const Specs& specs, const Launch& launch) {
     if (out_) {
-      launch_on(
-          read_arrays(out_, "out", arrays_,
-                      [&](nb::handle array, std::string_view name) { return arrays_.output(array, name); }),
-          launch);
+      const auto read = [&](nb::handle array, std::string_view name) { return arrays_.output(array, name); };
+      if (is_sequence(out_)) {
+        launch_on(read_arrays(out_, "out", arrays_, read).all(), launch);
+      } else {
+        const TensorView view = read(out_, "out");
+        launch_on({&view, 1}, launch);
+      }
       for_one_or_more(out_, CallArrays::mark_written);
       return nb::borrow(out_);
     }
     const std::vector<Spec> wanted = specs();
     if (wanted.size() == 1) {
       auto [array, view] = allocate(wanted.front());
-      launch_on(view, launch);
+      launch_on({&view, 1}, launch);
       return result(std::move(array), view, wanted.front());
     }
     nb::list results;
@@ -89,10 +93,9 @@ class ProductCall {
   }
 
   template <class Launch>
-  void launch_on(const OneOrMore<TensorView>& outputs, const Launch& launch) {
-    options.stream = arrays_.stream();
+  void launch_on(std::span<const TensorView> outputs, const Launch& launch) {
     const GilRelease released;
-    launch(outputs);
+    launch(outputs, LaunchContext{.stream = arrays_.stream(), .allocator = &options.allocator});
     arrays_.hand_back();
   }
 
@@ -106,28 +109,4 @@ class ProductCall {
   Options options;
 };
 
-using FastFunction = PyObject*(PyObject* module, PyObject* const* values, Py_ssize_t count, PyObject* names);
-
-/// Calls `Body` with the keywords of `Takes`.
-template <const Signature& Takes, nb::object (*Body)(const Keywords&, ProductKind)>
-PyMethodDef fast_function(const char* doc) {
-  FastFunction* const entry = [](PyObject* /*module*/, PyObject* const* values, Py_ssize_t count,
-                                 PyObject* names) -> PyObject* {
-    try {
-      return Body({Takes, values, count, names}, Takes.kind).release().ptr();
-    } catch (...) {
-      raise_in_python();
-      return nullptr;
-    }
-  };
-  using Erased = void (*)();
-  return {Takes.function, reinterpret_cast<PyCFunction>(reinterpret_cast<Erased>(entry)),
-          METH_FASTCALL | METH_KEYWORDS, doc};
-}
-
 }  // namespace tilewright::detail
-
-#define TW_PRODUCT_KEYWORDS                                                                                \
-  "*, c=None, alpha=1.0, beta=None, epilogue=None, args=None, scale_a=None, scale_b=None, out=None, "      \
-  "out_dtype=None, device=None, stream=None, tf32=False, batch_invariant=False, tune=False, family=None, " \
-  "config=None, language=None"

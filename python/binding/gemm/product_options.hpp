@@ -1,4 +1,4 @@
-// From the keywords of a product or a plan to the library's options.
+// Between the keywords of a product or a plan and the library's options.
 #pragma once
 
 #include <optional>
@@ -33,9 +33,35 @@ auto read_arrays(nb::handle value, const char* name, CallArrays& arrays, const R
   return OneOrMore<Array>{std::move(several)};
 }
 
-/// What GemmOptions and CallOptions share. `read_array` gives a TensorView or a Spec.
+template <class Read>
+void read_slot(nb::handle given, const char* name, CallArrays& /*arrays*/, const Read& read,
+               std::optional<Value>& field) {
+  field = read(given, name);
+}
+
+template <class Read>
+void read_slot(nb::handle given, const char* name, CallArrays& arrays, const Read& read,
+               std::vector<Value>& field) {
+  const OneOrMore<Value> values = read_arrays(given, name, arrays, read);
+  field.assign(values.all().begin(), values.all().end());
+}
+
+template <class Read>
+void read_slot(nb::handle given, const char* name, CallArrays& arrays, const Read& read,
+               std::vector<Argument>& field) {
+  if (!PyDict_Check(given.ptr())) throw EpilogueError(mismatch(name, given, "a dict of numbers and arrays"));
+  field.reserve(nb::len(given));
+  for (const auto [key, value] : nb::borrow<nb::dict>(given)) {
+    arrays.keep(value);
+    const std::string_view text = to_text<EpilogueError>(key, "a key of args");
+    field.push_back(
+        {std::string{text}, read(value, std::string{name}.append("['").append(text).append("']"))});
+  }
+}
+
+/// Fills the slots of GemmOptions or CallOptions. `read_array` gives a TensorView or a Spec.
 template <class Options, class ReadArray>
-void read_operands(const Keywords& given, CallArrays& arrays, const ReadArray& read_array, Options& options) {
+void read_slots(const Keywords& given, CallArrays& arrays, const ReadArray& read_array, Options& options) {
   const auto read = [&](nb::handle value, std::string_view name) -> Value {
     if (nb::isinstance<MarkedPerGroup>(value))
       return per_group(read_array(nb::cast<const MarkedPerGroup&>(value).array, name));
@@ -46,28 +72,18 @@ void read_operands(const Keywords& given, CallArrays& arrays, const ReadArray& r
       return arrays.value(value, name);
     }
   };
-  if (const nb::handle c = given[Keyword::c]) options.c = read(c, "c");
-  if (const nb::handle scale = given[Keyword::scale_a]) options.scale_a = read(scale, "scale_a");
-  if (const nb::handle scales = given[Keyword::scale_b]) {
-    const OneOrMore<Value> values = read_arrays(scales, "scale_b", arrays, read);
-    options.scale_b.assign(values.all().begin(), values.all().end());
-  }
-  if (const nb::handle args = given[Keyword::args]) {
-    if (!PyDict_Check(args.ptr()))
-      throw EpilogueError(mismatch("args", args, "a dict of numbers and arrays"));
-    options.args.reserve(nb::len(args));
-    for (const auto [key, value] : nb::borrow<nb::dict>(args)) {
-      arrays.keep(value);
-      const std::string name{to_text<EpilogueError>(key, "a key of args")};
-      options.args.push_back({name, read(value, "args['" + name + "']")});
-    }
-  }
+  for_each_slot_field(options, [&](Slot slot, auto& field) {
+    if (given[slot]) read_slot(given[slot], rule_of(slot).name, arrays, read, field);
+  });
 }
 
-/// The options that shape the kernel.
-void read_choices(const Keywords& given, std::size_t weights, GemmOptions& options);
+/// What only GemmOptions has: the flags, `alpha`, `beta`, the device and the target.
+void read_flags(const Keywords& given, std::size_t weights, GemmOptions& options);
 
-/// `filter` is the shape of the weights.
-[[nodiscard]] Window read_window(const Keywords& given, const Dims& filter);
+/// Nothing unless the function is a convolution. `filter` is the shape of the weights.
+[[nodiscard]] std::optional<Window> read_window(const Keywords& given, const Dims& filter);
+
+/// The inverse of all these: the keywords of a call, with a Spec for each array. `b` and `out` are lists.
+[[nodiscard]] nb::dict keywords_of(const GemmSpec& spec);
 
 }  // namespace tilewright::detail

@@ -1,5 +1,3 @@
-#include <nanobind/stl/array.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -8,6 +6,7 @@
 
 #include "binding.hpp"
 #include "conversions.hpp"
+#include "gemm/product_options.hpp"
 #include "warm/list.hpp"
 
 namespace tilewright::detail {
@@ -36,47 +35,10 @@ nb::object warm_list(nb::handle list, nb::handle target, nb::handle device, nb::
                    "compiled"_a = report.compiled, "tuned"_a = report.tuned);
 }
 
-nb::object as_keyword(const Value& value) {
-  if (const auto* integer = std::get_if<std::int64_t>(&value)) return nb::cast(*integer);
-  if (const auto* real = std::get_if<double>(&value)) return nb::cast(*real);
-  if (const auto* grouped = std::get_if<PerGroup>(&value))
-    return python_function("tilewright._core", "per_group")(Spec{std::get<Spec>(grouped->array)});
-  return nb::cast(Spec{std::get<Spec>(value)});
-}
-
-/// The arrays are Specs. What is absent is left out.
-nb::object as_call(const Product& product) {
-  const GemmOptions& options = product.options;
-  nb::dict args;
-  for (const Argument& argument : options.args) args[to_python(argument.name)] = as_keyword(argument.value);
-  nb::list scales;
-  for (const Value& scale : options.scale_b) scales.append(as_keyword(scale));
-  const nb::object call = make_dict("a"_a = Spec{product.a}, "b"_a = std::vector{product.weights},
-                                    "out"_a = std::vector{product.outputs}, "alpha"_a = options.alpha,
-                                    "args"_a = args, "tf32"_a = options.tf32,
-                                    "batch_invariant"_a = options.batch_invariant, "tune"_a = options.tune);
-  if (options.c) call["c"] = as_keyword(*options.c);
-  if (options.c) call["beta"] = options.beta.value_or(1);
-  if (options.scale_a) call["scale_a"] = as_keyword(*options.scale_a);
-  if (!options.scale_b.empty()) call["scale_b"] = scales;
-  if (!options.epilogue.empty()) call["epilogue"] = to_python(options.epilogue);
-  if (!options.family.empty()) call["family"] = to_python(options.family);
-  if (!options.config.empty()) call["config"] = options.config;
-  if (options.language) call["language"] = to_string(*options.language);
-  if (product.offsets) call["offsets"] = Spec{*product.offsets};
-  if (const std::optional<Window>& window = product.window) {
-    call["stride"] = window->stride;
-    call["dilation"] = window->dilation;
-    const bool is_even = window->padding_after.value_or(window->padding) == window->padding;
-    call["padding"] = is_even ? nb::cast(window->padding) : nb::str("same");
-  }
-  return call;
-}
-
 nb::list listed_calls(nb::handle list) {
   nb::list calls;
-  for (const Product& product : read_list(to_path(list, "list")))
-    calls.append(nb::make_tuple(to_python(product.origin), as_call(product)));
+  for (const ListedProduct& product : read_list(to_path(list, "list")))
+    calls.append(nb::make_tuple(to_python(product.origin), keywords_of(product.spec)));
   return calls;
 }
 

@@ -9,60 +9,22 @@
 #include <tilewright/grouped.hpp>
 
 #include "gemm/plan/plan_state.hpp"
+#include "gemm/plan/record.hpp"
 #include "gemm/plan/tuner.hpp"
-#include "gemm/resolve/forms.hpp"
 #include "gemm/resolve/geometry.hpp"
 #include "gemm/resolve/outputs.hpp"
+#include "gemm/resolve/rows.hpp"
 #include "gemm/run/reducer.hpp"
-#include "gemm/spec/record.hpp"
 
 namespace tilewright {
 namespace detail {
 namespace {
 
-Product product_of(const Spec& a, const OneOrMore<Spec>& b, std::span<const Spec> out, GemmOptions options) {
-  if (out.empty()) throw ShapeError("out holds no array; expected one for each output");
-  for_each_value(options, [](Value& value) {
-    if (const auto* view = std::get_if<TensorView>(&value)) value = view->spec();
-    auto* grouped = std::get_if<PerGroup>(&value);
-    if (grouped == nullptr) return;
-    if (const auto* view = std::get_if<TensorView>(&grouped->array)) grouped->array = view->spec();
-  });
-  options.workspace = {};
-  options.on_tune_progress = nullptr;
-  options.allocator = nullptr;
-  return {.a = a,
-          .weights = {b.all().begin(), b.all().end()},
-          .outputs = {out.begin(), out.end()},
-          .options = std::move(options)};
-}
-
-FreeAxis free_axis_of(const Product& product) {
-  const int rank = product.a.shape.size();
-  const int axis = product.window ? 3 : 1;
-  if (axis >= rank) return {.in_a = -1, .in_outputs = -1, .planned = 1};
-  return {.in_a = axis,
-          .in_outputs = product.weights.front().shape.size() > 1 ? axis : 0,
-          .planned = product.a.shape[rank - 1 - axis]};
-}
-
-std::shared_ptr<const PlanState> make_state(const Product& product) {
-  static std::atomic<std::uint64_t> plans_made;
-  const GemmOptions& options = product.options;
-  const Arguments arguments = product.arguments();
-  const Device device = options.device.value_or(Device{});
-  const Target& target = options.target ? *options.target : device.target();
-  Choice choice = choose(make_request(Call{arguments}, target), options);
-  record(arguments, target, options.target ? "" : device.name());
-  if (!options.target) std::ignore = adopt_tuned(choice, options.config, device);
-
-  std::string source = choice.source().text;
-  return std::make_shared<const PlanState>(PlanState{.id = ++plans_made,
-                                                     .product = product,
-                                                     .shape = product_shape(arguments),
-                                                     .free = free_axis_of(product),
-                                                     .choice = std::move(choice),
-                                                     .source = std::move(source)});
+FreeAxis free_axis_of(const BoundCall& call) {
+  const Dims& a = *call.a().shape;
+  const int axis = call.a_rows() == RowSource::im2col ? 3 : 1;
+  if (axis >= a.size()) return {.in_a = -1, .in_outputs = -1, .planned = 1};
+  return {.in_a = axis, .in_outputs = weight_rank(call) > 1 ? axis : 0, .planned = extent_from_end(a, axis)};
 }
 
 Dims shape_with(const PlanState& plan, std::int64_t m) {
@@ -74,8 +36,8 @@ Dims shape_with(const PlanState& plan, std::int64_t m) {
 /// With one row to a matrix, batches stand in for rows, so a reduction over them looks like one over the
 /// rows.
 KernelTraits with_largest_partials(const PlanState& plan) {
-  KernelTraits traits = plan.choice.request.traits;
-  const int row_axis = plan.product.window ? 0 : plan.free.in_outputs;
+  KernelTraits traits = plan.kernel.request.traits;
+  const int row_axis = plan.spec.window ? 0 : plan.free.in_outputs;
   for (std::size_t index = 0; index < traits.outputs.size() && row_axis >= 0; ++index) {
     ArrayAccess& output = traits.outputs[index];
     if (output.fold == Fold::none || output.varies != Varies::by_column) continue;
@@ -85,64 +47,89 @@ KernelTraits with_largest_partials(const PlanState& plan) {
   return traits;
 }
 
+BoundCall with_outputs(BoundCall call, std::span<const Spec> out) {
+  call.add_outputs(out);
+  return call;
+}
+
 }  // namespace
+
+std::shared_ptr<const PlanState> make_plan(BoundCall call) {
+  static std::atomic<std::uint64_t> plans_made;
+  const CallSignature signature = signature_of(call);
+  std::vector<Spec> outputs;
+  if (call.outputs().empty()) {
+    outputs = dense_outputs(signature, call);
+    call.add_outputs<Spec>(outputs);
+  }
+  const ResolvedCall resolved{call, signature};
+  const GemmOptions& options = call.options();
+  const Device device = options.device.value_or(Device{});
+  const Target& target = options.target ? *options.target : device.target();
+  KernelPlan kernel = choose(make_request(resolved, target), options);
+  record(resolved, target, options.target ? "" : device.name());
+  if (!options.target) std::ignore = adopt_tuned(kernel, options.config, device);
+
+  std::string source = kernel.source().text;
+  return std::make_shared<const PlanState>(PlanState{.id = ++plans_made,
+                                                     .spec = call.spec(),
+                                                     .signature = signature,
+                                                     .shape = product_shape(call),
+                                                     .channels_last = wants_channels_last(call),
+                                                     .free = free_axis_of(call),
+                                                     .kernel = std::move(kernel),
+                                                     .source = std::move(source)});
+}
+
 }  // namespace detail
 
+using SpecOperands = detail::Operands<Spec>;
+
 Plan plan(const Spec& a, const OneOrMore<Spec>& b, const GemmOptions& options) {
-  return plan(a, b, output_specs(a, b, options), options);
+  return Plan{detail::make_plan({SpecOperands{a, b.all()}, options})};
 }
 
 Plan plan(const Spec& a, const OneOrMore<Spec>& b, std::span<const Spec> out, const GemmOptions& options) {
-  return Plan{detail::make_state(detail::product_of(a, b, out, options))};
+  return Plan{make_plan(detail::with_outputs({SpecOperands{a, b.all()}, options}, out))};
 }
 
 GroupedPlan plan_grouped(const Spec& a, const OneOrMore<Spec>& weights, const Spec& offsets,
                          const GemmOptions& options) {
-  return plan_grouped(a, weights, offsets, grouped_output_specs(a, weights, offsets, options), options);
+  return GroupedPlan{detail::make_plan({SpecOperands{a, weights.all(), &offsets}, options})};
 }
 
 GroupedPlan plan_grouped(const Spec& a, const OneOrMore<Spec>& weights, const Spec& offsets,
                          std::span<const Spec> out, const GemmOptions& options) {
-  detail::Product product = detail::product_of(a, weights, out, options);
-  product.offsets = offsets;
-  return GroupedPlan{detail::make_state(product)};
+  return GroupedPlan{
+      make_plan(detail::with_outputs({SpecOperands{a, weights.all(), &offsets}, options}, out))};
 }
 
 Plan plan_conv2d(const Spec& x, const OneOrMore<Spec>& w, const Window& window, const GemmOptions& options) {
-  return plan_conv2d(x, w, conv2d_output_specs(x, w, window, options), window, options);
+  return Plan{detail::make_plan({SpecOperands{x, w.all()}, options, &window})};
 }
 
 Plan plan_conv2d(const Spec& x, const OneOrMore<Spec>& w, std::span<const Spec> out, const Window& window,
                  const GemmOptions& options) {
-  detail::Product product = detail::product_of(x, w, out, options);
-  product.window = window;
-  return Plan{detail::make_state(product)};
+  return Plan{make_plan(detail::with_outputs({SpecOperands{x, w.all()}, options, &window}, out))};
 }
 
-const Target& Plan::target() const { return state_->choice.request.target; }
-std::string Plan::family() const { return std::string{state_->choice.family->name()}; }
-const Config& Plan::config() const { return state_->choice.config; }
+const Target& Plan::target() const { return state_->kernel.request.target; }
+std::string Plan::family() const { return std::string{state_->kernel.family->name()}; }
+const Config& Plan::config() const { return state_->kernel.config; }
 const std::string& Plan::source() const { return state_->source; }
-std::string Plan::explain() const { return detail::explain(state_->choice); }
-Program Plan::compile() const { return state_->choice.compile(); }
+std::string Plan::explain() const { return detail::explain(state_->kernel); }
+Program Plan::compile() const { return state_->kernel.compile(); }
 
 std::vector<Config> Plan::configs() const {
   std::vector<Config> configs;
-  for (detail::Candidate& candidate : ranked_candidates(state_->choice.request, *state_->choice.family, {})) {
+  for (detail::Candidate& candidate : ranked_candidates(state_->kernel.request, *state_->kernel.family, {})) {
     configs.push_back(std::move(candidate.config));
   }
   return configs;
 }
 
 std::vector<Spec> Plan::output_specs(std::int64_t m) const {
-  const Dims shape = detail::shape_with(*state_, m);
-  const bool channels_last =
-      state_->product.window && detail::wants_channels_last(state_->product.arguments());
-  std::vector<Spec> specs;
-  for (const detail::Reduction& reduction : state_->choice.request.traits.epilogue.reductions)
-    specs.push_back(
-        detail::output_spec(shape, reduction, state_->product.outputs[specs.size()].dtype, channels_last));
-  return specs;
+  return dense_outputs(state_->signature, detail::shape_with(*state_, m), state_->channels_last);
 }
 
 std::vector<Spec> Plan::output_specs(const Spec& a) const {
@@ -150,26 +137,28 @@ std::vector<Spec> Plan::output_specs(const Spec& a) const {
 }
 
 std::size_t Plan::workspace_bytes(std::int64_t m) const {
-  const detail::Choice& choice = state_->choice;
+  const detail::KernelPlan& kernel = state_->kernel;
   const Dims shape = detail::shape_with(*state_, m);
   const std::int64_t rows =
-      std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{}) / choice.request.traits.n;
+      std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{}) / kernel.request.traits.n;
   const std::int64_t fewest_in_a_matrix =
-      state_->product.window ? shape[shape.size() - 1] : (state_->free.in_a >= 0 ? m : 1);
-  return choice.family->workspace_bytes(choice.request, choice.config, rows) +
+      state_->spec.window ? shape[shape.size() - 1] : (state_->free.in_a >= 0 ? m : 1);
+  return kernel.family->workspace_bytes(kernel.request, kernel.config, rows) +
          detail::Reducer::most_bytes(detail::with_largest_partials(*state_), rows,
                                      (rows / std::max<std::int64_t>(fewest_in_a_matrix, 1)) + 1);
 }
 
 void Plan::operator()(const TensorView& a, const OneOrMore<TensorView>& b, const OneOrMore<TensorView>& out,
                       const CallOptions& options) const {
-  detail::call_plan(*state_, a, b.all(), nullptr, out.all(), options);
+  detail::call_plan(*state_, {a, b.all()}, out.all(), options,
+                    {options.stream, options.workspace, &options.allocator});
 }
 
 void GroupedPlan::operator()(const TensorView& a, const OneOrMore<TensorView>& weights,
                              const TensorView& offsets, const OneOrMore<TensorView>& out,
                              const CallOptions& options) const {
-  detail::call_plan(state(), a, weights.all(), &offsets, out.all(), options);
+  detail::call_plan(state(), {a, weights.all(), &offsets}, out.all(), options,
+                    {options.stream, options.workspace, &options.allocator});
 }
 
 }  // namespace tilewright

@@ -4,7 +4,6 @@
 
 #include "gemm/plan/plan_state.hpp"
 #include "gemm/run/execute.hpp"
-#include "gemm/run/warm_table.hpp"
 #include "runtime/driver.hpp"
 #include "support/settings.hpp"
 #include "target/row.hpp"
@@ -19,101 +18,102 @@ void check_type(std::string_view name, DType given, DType planned) {
   }
 }
 
-/// `free_axis` counts from the end.
-void check_array(const NamedArray& given, const NamedArray& planned, int free_axis) {
-  check_type(given.name, given.dtype, planned.dtype);
-  Dims expected = *planned.shape;
-  const int axis = expected.size() - 1 - free_axis;
-  if (free_axis >= 0 && given.shape->size() == expected.size()) expected[axis] = (*given.shape)[axis];
-  if (*given.shape != expected) {
-    const char* freedom = free_axis > 1 ? ", with any number of images" : ", with any number of rows";
-    throw ShapeError(fmt::format("{} has shape {}; the plan expects {}{}", given.name,
-                                 to_string(*given.shape), to_string(*planned.shape),
-                                 free_axis >= 0 ? freedom : ""));
-  }
+/// The axis of a planned array that grows with the plan's free axis, counted from the end; negative if none.
+int free_axis_in(const BoundArray& planned, const FreeAxis& free) {
+  if (planned.slot == Slot::a) return free.in_a;
+  if (rule_of(planned.slot).use != SlotRule::Use::epilogue || free.in_outputs < 0) return -1;
+  const int axis = planned.shape->size() - 1 - free.in_outputs;
+  const bool follows = axis >= (planned.per_group ? 1 : 0) && (*planned.shape)[axis] == free.planned;
+  return follows ? free.in_outputs : -1;
 }
 
-const char* kind_of(const std::optional<NamedArray>& array) {
+void check_shape(const char* name, const Dims& given, const Dims& planned, int free_axis) {
+  bool same = given.size() == planned.size();
+  for (int axis = 0; same && axis < given.size(); ++axis)
+    same = given[axis] == planned[axis] || axis == given.size() - 1 - free_axis;
+  if (same) return;
+  const char* freedom = free_axis > 1 ? ", with any number of images" : ", with any number of rows";
+  throw ShapeError(fmt::format("{} has shape {}; the plan expects {}{}", name, to_string(given),
+                               to_string(planned), free_axis >= 0 ? freedom : ""));
+}
+
+const char* kind_of(const std::optional<BoundArray>& array) {
   if (!array) return "a number";
   return array->per_group ? "an array marked per_group" : "an array";
 }
 
-/// Puts a call's value in the place of the planned one. Only a number may be left out.
-void supply(const FreeAxis& free, const char* name, Value* planned, const Value* given) {
-  const std::optional<NamedArray> array = planned != nullptr ? named(name, *planned) : std::nullopt;
-  if (given == nullptr) {
-    if (array) throw OptionError(fmt::format("{} is missing; the plan expects an array", name));
-    return;
-  }
-  if (planned == nullptr)
-    throw OptionError(fmt::format("{} was given, but the plan was made without it", name));
-  const std::optional<NamedArray> view = named(name, *given);
-  if (std::string_view{kind_of(array)} != kind_of(view))
-    throw DTypeError(
-        fmt::format("{} is of another kind than planned; the plan expects {}", name, kind_of(array)));
-  if (array && view) {
-    const int axis = array->shape->size() - 1 - free.in_outputs;
-    const bool follows =
-        free.in_outputs >= 0 && axis >= (array->per_group ? 1 : 0) && (*array->shape)[axis] == free.planned;
-    check_array(*view, *array, follows ? free.in_outputs : -1);
-  }
-  // The plan's arithmetic stays as it was, even if this value happens to be whole.
-  const auto* whole = std::get_if<std::int64_t>(given);
-  *planned = whole != nullptr && std::holds_alternative<double>(*planned) ? Value{static_cast<double>(*whole)}
-                                                                          : *given;
-}
+/// Walks a plan's entries beside a call's values, which come in the same order, and binds each in turn.
+class Supplier {
+ public:
+  Supplier(const PlanState& plan, BoundCall& call)
+      : plan_(plan), call_(call), next_(plan.spec.entries.begin()) {}
 
-template <class Optional>
-auto* pointer_to(Optional& value) {
-  return value ? &*value : nullptr;
-}
-
-template <class Arguments>
-auto* value_named(Arguments& arguments, const std::string& name) {
-  const auto found = std::ranges::find(arguments, name, &Argument::name);
-  return found == arguments.end() ? nullptr : &found->value;
-}
-
-GemmOptions options_of_call(const PlanState& plan, const CallOptions& call) {
-  GemmOptions options = plan.product.options;
-  options.stream = call.stream;
-  options.workspace = call.workspace;
-  options.allocator = call.allocator;
-  if (options.beta == 0 && !call.c) options.c.reset();  // It is not read.
-  supply(plan.free, "c", pointer_to(options.c), pointer_to(call.c));
-  supply(plan.free, "scale_a", pointer_to(options.scale_a), pointer_to(call.scale_a));
-  for (std::size_t index = 0; index < std::max(options.scale_b.size(), call.scale_b.size()); ++index) {
-    supply(plan.free, "scale_b", index < options.scale_b.size() ? &options.scale_b[index] : nullptr,
-           index < call.scale_b.size() ? &call.scale_b[index] : nullptr);
+  template <class Given>
+  void supply(Position position, const Given& given) {
+    for (; next_ != plan_.spec.entries.end() && next_->position() < position; ++next_) keep_planned(*next_);
+    if (next_ == plan_.spec.entries.end() || next_->position() != position)
+      throw OptionError(fmt::format("{} was given, but the plan was made without it", position.name()));
+    const Value& planned = (next_++)->value;
+    check(bind_array(position, given), bind_array(position, planned), position);
+    if constexpr (std::is_same_v<Given, Value>) {
+      // The plan's arithmetic stays as it was, even if this number happens to be whole.
+      const auto* whole = std::get_if<std::int64_t>(&given);
+      if (whole != nullptr && std::holds_alternative<double>(planned))
+        return call_.add(position, Value{static_cast<double>(*whole)});
+    }
+    call_.add(position, given);
   }
-  for (Argument& planned : options.args)
-    supply(plan.free, planned.name.c_str(), &planned.value, value_named(call.args, planned.name));
-  for (const Argument& given : call.args) {
-    if (value_named(options.args, given.name) == nullptr)
-      supply(plan.free, given.name.c_str(), nullptr, &given.value);
+
+ private:
+  /// Only a number may be left out, or a `c` that is not read.
+  void keep_planned(const GemmSpec::Entry& entry) {
+    const Position position = entry.position();
+    if (entry.slot == Slot::c && !call_.reads_c()) return;
+    if (bind_array(position, entry.value))
+      throw OptionError(fmt::format("{} is missing; the plan expects an array", position.name()));
+    call_.add(position, entry.value);
   }
-  return options;
-}
+
+  void check(const std::optional<BoundArray>& given, const std::optional<BoundArray>& planned,
+             Position position) const {
+    if (given.has_value() != planned.has_value() || (given && given->per_group != planned->per_group)) {
+      throw DTypeError(fmt::format("{} is of another kind than planned; the plan expects {}", position.name(),
+                                   kind_of(planned)));
+    }
+    if (!given) return;
+    const KernelTraits& traits = plan_.kernel.request.traits;
+    const char* const name = rule_of(position.slot).use == SlotRule::Use::operand
+                                 ? operand_name(position.slot, traits.a_rows, traits.ragged)
+                                 : given->name;
+    check_type(name, given->dtype, planned->dtype);
+    // The shapes of the outputs follow from those of the operands, and are checked against them later.
+    if (position.slot != Slot::out)
+      check_shape(name, *given->shape, *planned->shape, free_axis_in(*planned, plan_.free));
+  }
+
+  const PlanState& plan_;
+  BoundCall& call_;
+  std::vector<GemmSpec::Entry>::const_iterator next_;
+};
 
 /// Exact integer arithmetic was planned on integer numbers, so it cannot take a fraction.
-void check_numbers(const KernelTraits& traits, const Arguments& arguments) {
-  for (const BoundValue& value : arguments.values()) {
-    if (traits.epilogue.real == DType::i32 && value.array < 0 && !value.integer) {
-      throw DTypeError(fmt::format("{} is not a 32-bit integer; the plan expects one", value.name));
-    }
+void check_numbers(const KernelTraits& traits, const BoundCall& call) {
+  for (const BoundNumber& number : call.numbers()) {
+    if (traits.epilogue.real == DType::i32 && !number.integer)
+      throw DTypeError(fmt::format("{} is not a 32-bit integer; the plan expects one", number.name));
   }
 }
 
-const ReadyKernel& planned_kernel(const PlanState& plan, Call& call, Device device) {
-  const KernelRequest& request = plan.choice.request;
+const LoadedPlan& planned_kernel(const PlanState& plan, ResolvedCall& call, Device device) {
+  const KernelRequest& request = plan.kernel.request;
   if (device.target().row().format != request.target.row().format) {
     throw DeviceError(fmt::format("the arrays are on {}; the plan expects a device that runs {}",
                                   device.name(), request.target.arch()));
   }
-  check_numbers(request.traits, call.arguments());
+  check_numbers(request.traits, call.bound());
   if (!call.fits(request.traits)) {
-    // With under two rows, `a` has no layout to speak of.
-    const bool has_layout = std::min(plan.free.planned, plan.free.extent_in(*call.arguments().a().shape)) > 1;
+    // With fewer than two rows, `a` has every layout at once.
+    const bool has_layout = std::min(plan.free.planned, plan.free.extent_in(*call.bound().a().shape)) > 1;
     if (const char* name = call.operand_not_in(has_layout ? request.traits.a.major : Major::strided,
                                                request.traits.b.major)) {
       throw ShapeError(fmt::format("{} has another layout than planned; the plan is for {}", name,
@@ -122,41 +122,31 @@ const ReadyKernel& planned_kernel(const PlanState& plan, Call& call, Device devi
     // Alignment can change with M alone, and any M must work.
     return kernel_for(call, device);
   }
-  if (plan.product.options.tune) return kernel_for(call, device);
+  if (plan.spec.options.tune) return kernel_for(call, device);
 
-  thread_local WarmTable<ReadyKernel> table;
-  table.start_key();
-  table.add(plan.id, reinterpret_cast<std::uintptr_t>(&device.driver()),
-            code_settings_id(current_settings()));
-  const ReadyKernel* kernel = table.find();
-  return kernel != nullptr ? *kernel : table.insert([&] { return ReadyKernel{plan.choice, device}; });
+  thread_local ThreadMemo<LoadedPlan> kernels;
+  kernels.new_key().add(plan.id, &device.driver(), code_settings_id(current_settings()));
+  return kernels.find_or_make([&] { return LoadedPlan{plan.kernel, device}; });
 }
 
 }  // namespace
 
-void call_plan(const PlanState& plan, const TensorView& a, std::span<const TensorView> weights,
-               const TensorView* offsets, std::span<const TensorView> outputs, const CallOptions& options) {
-  const Product& product = plan.product;
-  if (product.offsets && offsets == nullptr)
-    throw OptionError("offsets is missing; the plan is for a grouped product");
-  if (weights.size() != product.weights.size() || outputs.size() != product.outputs.size()) {
+void call_plan(const PlanState& plan, const Operands<TensorView>& operands,
+               std::span<const TensorView> outputs, const CallOptions& values, const LaunchContext& context) {
+  const KernelTraits& traits = plan.kernel.request.traits;
+  if (std::ssize(operands.b) != traits.weights() || outputs.size() != traits.outputs.size()) {
     throw ShapeError(fmt::format("b and out hold {} and {} arrays; the plan expects {} and {}",
-                                 weights.size(), outputs.size(), product.weights.size(),
-                                 product.outputs.size()));
+                                 operands.b.size(), outputs.size(), traits.weights(), traits.outputs.size()));
   }
-  const char* const a_name = product.window ? "x" : "a";
-  const char* const b_name = product.window ? "w" : (product.offsets ? "weights" : "b");
-  check_array(named(a_name, a), named(a_name, product.a), plan.free.in_a);
-  for (std::size_t index = 0; index < weights.size(); ++index)
-    check_array(named(b_name, weights[index]), named(b_name, product.weights[index]), -1);
-  for (std::size_t index = 0; index < outputs.size(); ++index)
-    check_type("out", outputs[index].dtype, product.outputs[index].dtype);
-
-  const GemmOptions merged = options_of_call(plan, options);
-  Arguments arguments{a, weights, merged, offsets, pointer_to(product.window)};
-  arguments.add_outputs(outputs);
-  execute(arguments, [&](Call& call, Device device) -> const ReadyKernel& {
-    return planned_kernel(plan, call, device);
+  BoundCall call{plan.spec.options, plan.spec.window ? &*plan.spec.window : nullptr};
+  call.context = context;
+  Supplier supplier{plan, call};
+  const auto supply = [&](Position position, const auto& given) { supplier.supply(position, given); };
+  for_each_input(operands, values, supply);
+  for_each_in_slot(Slot::out, outputs, supply);
+  call.check_inputs();
+  execute(call, plan.signature, [&](ResolvedCall& resolved, Device device) -> const LoadedPlan& {
+    return planned_kernel(plan, resolved, device);
   });
 }
 

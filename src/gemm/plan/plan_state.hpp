@@ -3,7 +3,6 @@
 #include <tilewright/plan.hpp>
 
 #include "gemm/plan/planner.hpp"
-#include "gemm/spec/product.hpp"
 
 namespace tilewright::detail {
 
@@ -21,16 +20,20 @@ struct FreeAxis {
 
 struct PlanState {
   std::uint64_t id;
-  Product product;  // With a Spec for each array: a plan keeps none of the caller's memory.
-  Dims shape;
+  GemmSpec spec;
+  CallSignature signature;
+  Dims shape;  ///< Of the product, before any reduction.
+  bool channels_last;
   FreeAxis free;
-  Choice choice;
+  KernelPlan kernel;
   std::string source;
 };
 
-/// Runs the planned kernel, once it has checked the call against the plan. `offsets` is null unless it is
-/// grouped.
-void call_plan(const PlanState& plan, const TensorView& a, std::span<const TensorView> weights,
-               const TensorView* offsets, std::span<const TensorView> outputs, const CallOptions& options);
+/// A call that brings no outputs is planned with dense ones.
+[[nodiscard]] std::shared_ptr<const PlanState> make_plan(BoundCall call);
+
+/// Runs the planned kernel, once it has checked the call against the plan.
+void call_plan(const PlanState& plan, const Operands<TensorView>& operands,
+               std::span<const TensorView> outputs, const CallOptions& values, const LaunchContext& context);
 
 }  // namespace tilewright::detail

@@ -9,83 +9,12 @@
 
 #include <tilewright/errors.hpp>
 
-#include "gemm/resolve/forms.hpp"
+#include "gemm/resolve/rows.hpp"
 #include "gemm/run/reducer.hpp"
 #include "target/row.hpp"
 
 namespace tilewright::detail {
 namespace {
-
-/// Exact integers would gain such outputs nothing, and could wrap where they would not.
-bool asks_only_for_floats(const Arguments& arguments) {
-  const std::vector<DType>& asked = arguments.options().out_dtype;
-  if (!asked.empty()) return std::ranges::all_of(asked, is_float);
-  return !arguments.outputs().empty() &&
-         std::ranges::all_of(arguments.outputs(), is_float, &NamedArray::dtype);
-}
-
-Epilogue checked_epilogue(const Call& call) {
-  const Arguments& arguments = call.arguments();
-  const bool floats = asks_only_for_floats(arguments);
-  std::vector<Binding> bindings;
-  auto argument = arguments.options().args.begin();
-  for (const BoundValue& value : arguments.values()) {
-    Binding& binding =
-        bindings.emplace_back(Binding{.role = value.role, .name = {}, .integer = value.integer && !floats});
-    if (value.role == Role::argument) binding.name = (argument++)->name;
-    if (value.weight >= 0) binding.weight = value.weight;
-    if (value.array >= 0)
-      binding.array = call.accesses()[static_cast<std::size_t>(value.array) - arguments.first_input()];
-  }
-  return check_epilogue(arguments.options().epilogue, arguments.accumulator(), arguments.weights(), bindings);
-}
-
-DType usual_output_type(DType operands, DType real) {
-  if (is_float8(operands)) return DType::bf16;
-  return operands == DType::i8 ? real : operands;
-}
-
-void check_output_count(std::string_view argument, std::size_t given, std::size_t outputs) {
-  if (given != 0 && given != outputs) {
-    throw ShapeError(
-        fmt::format("{} has {} entries; expected {}, one for each output", argument, given, outputs));
-  }
-}
-
-std::vector<DType> output_types(const Call& call, const Epilogue& epilogue) {
-  const Arguments& arguments = call.arguments();
-  const std::vector<DType>& asked = arguments.options().out_dtype;
-  const std::span given = arguments.outputs();
-  check_output_count("out_dtype", asked.size(), epilogue.output_casts.size());
-  check_output_count("out", given.size(), epilogue.output_casts.size());
-
-  std::vector<DType> types;
-  for (std::optional<DType> stated : epilogue.output_casts) {
-    const std::size_t index = types.size();
-    if (!asked.empty()) {
-      if (stated && *stated != asked[index]) {
-        throw DTypeError(fmt::format("out_dtype is {}; expected {}, which the epilogue casts to",
-                                     to_string(asked[index]), to_string(*stated)));
-      }
-      stated = asked[index];
-    }
-    const Fold fold = epilogue.reductions[index].fold;
-    if (!given.empty() && call.accesses().last(given.size())[index].fold != fold) {
-      throw ShapeError(fmt::format("out has shape {}; expected one without the axes that {} reduces",
-                                   to_string(*given[index].shape), to_string(fold)));
-    }
-    const DType expected = stated.value_or(
-        fold != Fold::none ? epilogue.real : usual_output_type(arguments.a().dtype, epilogue.real));
-    const DType type = given.empty() ? expected : given[index].dtype;
-    // An `out` of another float type is a choice of precision; one of an integer type would drop fractions
-    // unasked.
-    if (type != expected && (stated || !is_float(type))) {
-      throw DTypeError(fmt::format("out has type {}; expected {}", to_string(type), to_string(expected)));
-    }
-    types.push_back(type);
-  }
-  return types;
-}
 
 const Family& family_for(const KernelRequest& request, std::string_view wanted) {
   std::vector<std::string> refusals;
@@ -142,54 +71,53 @@ Language usual_language(const Target& target) {
 
 }  // namespace
 
-KernelSource Choice::source() const {
+KernelSource KernelPlan::source() const {
   KernelSource kernel = family->source(request, config);
   kernel.text += Reducer::source(request.traits);
   return kernel;
 }
 
-Program Choice::compile() const {
+Program KernelPlan::compile() const {
   KernelSource kernel = source();
   return tilewright::compile(
       kernel.text,
       {.language = request.language, .target = request.target, .options = std::move(kernel.options)});
 }
 
-std::vector<DType> output_types(const Call& call) { return output_types(call, checked_epilogue(call)); }
-
-KernelRequest make_request(const Call& call, const Target& target) {
-  const Arguments& arguments = call.arguments();
+KernelRequest make_request(const ResolvedCall& call, const Target& target) {
+  const BoundCall& bound = call.bound();
   const Language usual = usual_language(target);
-  const Language language = arguments.options().language.value_or(usual);
+  const Language language = bound.options().language.value_or(usual);
   const bool takes_sycl = usual == Language::cuda || usual == Language::hip;
   if (language != usual && (language != Language::sycl || !takes_sycl)) {
     throw OptionError(fmt::format("language is {}; expected {}{} for {}", to_string(language),
                                   to_string(usual), takes_sycl ? " or sycl" : "", target.arch()));
   }
-  Epilogue epilogue = checked_epilogue(call);
-  const std::span outputs = call.accesses().last(output_types(call, epilogue).size());
-  const bool grouped = arguments.ragged() == Ragged::m;
-  const bool invariant = arguments.options().batch_invariant;
+  Epilogue epilogue = call.signature().epilogue;
+  std::ranges::copy(call.accesses().first(epilogue.inputs.size()), epilogue.inputs.begin());
+  const std::span outputs = call.accesses().last(bound.outputs().size());
+  const bool grouped = bound.ragged() == Ragged::m;
+  const bool invariant = bound.options().batch_invariant;
   Operand a = call.a();
-  // The alignment of its columns changes with M, and with that would a GPU's family.
+  // The alignment of a column-major `a` changes with M, which would change a GPU's family.
   if (invariant && a.major == Major::mn && !target.has("cpu"))
     a = {a.dtype, Major::strided, static_cast<std::uint8_t>(size_of(a.dtype)), false};
-  return {.traits = {.m = canonical_rows(call.sizes().m, arguments.a_rows()),
+  return {.traits = {.m = canonical_rows(call.sizes().m, bound.a_rows()),
                      .n = std::max(call.sizes().n, 1LL),
                      .k = call.sizes().k,
                      .batches = grouped ? 1 : canonical_batches(call.sizes().batches),
                      .batch_rank = static_cast<int>(call.sizes().batch_rank),
                      .a = a,
                      .b = call.b(),
-                     .accumulator = arguments.accumulator(),
-                     .tf32 = arguments.options().tf32 && call.a().dtype == DType::f32,
+                     .accumulator = bound.accumulator(),
+                     .tf32 = bound.options().tf32 && call.a().dtype == DType::f32,
                      .epilogue = std::move(epilogue),
                      .outputs = {outputs.begin(), outputs.end()},
                      .batch_invariant = invariant,
-                     .a_rows = arguments.a_rows(),
-                     .ragged = arguments.ragged(),
+                     .a_rows = bound.a_rows(),
+                     .ragged = bound.ragged(),
                      .groups = grouped ? call.sizes().batches : 0,
-                     .filter = filter_of(arguments)},
+                     .filter = filter_of(bound)},
           .target = target,
           .language = language};
 }
@@ -205,7 +133,7 @@ std::vector<Candidate> ranked_candidates(const KernelRequest& request, const Fam
   return candidates;
 }
 
-Choice choose(KernelRequest request, const GemmOptions& options) {
+KernelPlan choose(KernelRequest request, const GemmOptions& options) {
   const Family& family = family_for(request, options.family);
   std::vector<Candidate> candidates = ranked_candidates(request, family, options.config);
   if (candidates.empty()) refuse_config(request, family, options.config);
@@ -231,21 +159,20 @@ std::string describe(const KernelTraits& traits) {
                      traits.batch_invariant ? "; batch-invariant" : "");
 }
 
-std::string explain(const Choice& choice) {
-  const KernelRequest& request = choice.request;
+std::string explain(const KernelPlan& plan) {
+  const KernelRequest& request = plan.request;
   std::string text =
       fmt::format("{}\ntarget {} with {} compute units, in {}\n", describe(request.traits),
                   request.target.arch(), request.target.compute_units(), to_string(request.language));
   for (const Family* family : families()) {
     const std::string verdict =
-        family == choice.family ? "chosen" : family->refusal(request).value_or("possible");
+        family == plan.family ? "chosen" : family->refusal(request).value_or("possible");
     text += fmt::format("  {}: {}\n", family->name(), verdict);
   }
-  const std::vector<Candidate> candidates = ranked_candidates(request, *choice.family, {});
-  const auto rank = std::ranges::find(candidates, choice.config, &Candidate::config) - candidates.begin();
-  return text + fmt::format("configuration {}\n  {}number {} of {} by the cost model",
-                            describe(choice.config), choice.tuned ? "the winner when tuned; " : "", rank + 1,
-                            candidates.size());
+  const std::vector<Candidate> candidates = ranked_candidates(request, *plan.family, {});
+  const auto rank = std::ranges::find(candidates, plan.config, &Candidate::config) - candidates.begin();
+  return text + fmt::format("configuration {}\n  {}number {} of {} by the cost model", describe(plan.config),
+                            plan.tuned ? "the winner when tuned; " : "", rank + 1, candidates.size());
 }
 
 }  // namespace tilewright::detail

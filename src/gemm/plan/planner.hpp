@@ -4,12 +4,12 @@
 #include <vector>
 
 #include "gemm/families/family.hpp"
-#include "gemm/resolve/call.hpp"
+#include "gemm/resolve/resolved_call.hpp"
 
 namespace tilewright::detail {
 
 /// A family and one of its configurations, for a request.
-struct Choice {
+struct KernelPlan {
   KernelRequest request;
   const Family* family;
   Config config;
@@ -19,15 +19,12 @@ struct Choice {
   [[nodiscard]] Program compile() const;
 };
 
-/// The types of the outputs, whether or not the call brings any. Throws EpilogueError and DTypeError.
-[[nodiscard]] std::vector<DType> output_types(const Call& call);
-
 /// The call, which has its outputs, as a request for `target`.
-[[nodiscard]] KernelRequest make_request(const Call& call, const Target& target);
+[[nodiscard]] KernelRequest make_request(const ResolvedCall& call, const Target& target);
 
 /// The first family that takes the request, unless `options` names one, and its cheapest configuration among
 /// those that agree with `options.config`. Throws OptionError if the overrides cannot be met.
-[[nodiscard]] Choice choose(KernelRequest request, const GemmOptions& options);
+[[nodiscard]] KernelPlan choose(KernelRequest request, const GemmOptions& options);
 
 /// The family's configurations that agree with `wanted`, the cheapest first.
 [[nodiscard]] std::vector<Candidate> ranked_candidates(const KernelRequest& request, const Family& family,
@@ -38,6 +35,6 @@ struct Choice {
 /// One line with everything that the choice of a kernel depends on, but the epilogue's body.
 [[nodiscard]] std::string describe(const KernelTraits& traits);
 /// Several lines on what was chosen and why.
-[[nodiscard]] std::string explain(const Choice& choice);
+[[nodiscard]] std::string explain(const KernelPlan& plan);
 
 }  // namespace tilewright::detail

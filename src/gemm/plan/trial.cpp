@@ -67,14 +67,14 @@ std::int64_t close_gaps(kernels::Array& output, const kernels::Sizes& sizes, Rag
 
 }  // namespace
 
-Trial::Trial(Call& call, const KernelTraits& traits, Device device)
-    : device_(device), stream_(call.arguments().options().stream) {
-  const Arguments& arguments = call.arguments();
+Trial::Trial(ResolvedCall& call, const KernelTraits& traits, Device device)
+    : device_(device), stream_(call.bound().context.stream) {
+  const BoundCall& bound = call.bound();
   CallParams params = call.params_for(traits);
-  for (std::size_t index = arguments.first_output(); index < arguments.arrays().size(); ++index) {
+  for (std::size_t index = bound.first_output(); index < bound.matrices().size(); ++index) {
     kernels::Array& output = params.arrays[index];
-    const NamedArray& given = arguments.arrays()[index];
-    if (traits.outputs[index - arguments.first_output()].fold != Fold::none) {
+    const BoundArray& given = bound.matrices()[index];
+    if (traits.outputs[index - bound.first_output()].fold != Fold::none) {
       const ByteRange range = byte_range(given);
       output.data = allocate(given.dtype, range.size(), nullptr, outputs_) - range.begin;
     } else {
@@ -87,12 +87,12 @@ Trial::Trial(Call& call, const KernelTraits& traits, Device device)
   constexpr std::int64_t most_copies = 16;
   const TargetRow& row = device.target().row();
   const std::int64_t weight_bytes =
-      std::max<std::int64_t>(byte_range(arguments.b()).size() * arguments.weights(), 1);
+      std::max<std::int64_t>(byte_range(bound.b()).size() * std::ssize(bound.weights()), 1);
   const std::int64_t copies =
       std::min(ceil_div(2 * std::max(row.l2_bytes, row.l3_bytes), weight_bytes), most_copies);
   while (std::cmp_less(rotation_.size(), copies)) {
-    for (std::size_t index = kernels::first_weight; index < arguments.first_input(); ++index) {
-      const NamedArray& weight = arguments.arrays()[index];
+    for (std::size_t index = kernels::first_weight; index < bound.first_input(); ++index) {
+      const BoundArray& weight = bound.matrices()[index];
       const ByteRange range = byte_range(weight);
       const std::byte* const lowest = static_cast<const std::byte*>(weight.data) + range.begin;
       std::byte* const copy = allocate(weight.dtype, range.size(), lowest, weights_);
@@ -110,7 +110,7 @@ std::byte* Trial::allocate(DType dtype, std::int64_t size, const void* aligned_a
   return buffer.memory.data() + (reinterpret_cast<std::uintptr_t>(aligned_as) % margin_bytes);
 }
 
-Trial::Outputs Trial::sample(const ReadyKernel& kernel) {
+Trial::Outputs Trial::sample(const LoadedPlan& kernel) {
   constexpr std::size_t samples = 1U << 16U;
   DeviceDriver& driver = device_.driver();
   std::vector<std::vector<std::byte>> host;
@@ -118,7 +118,7 @@ Trial::Outputs Trial::sample(const ReadyKernel& kernel) {
     // Cleared each time, so that a kernel which skips elements cannot pass on its predecessor's.
     driver.copy(output.memory.data(), host.emplace_back(output.bytes).data(), output.bytes, stream_);
   }
-  kernel.launch(rotation_.front(), stream_);
+  kernel.launch(rotation_.front(), {.stream = stream_});
 
   Outputs values;
   for (const Buffer& output : outputs_) {
@@ -152,10 +152,10 @@ bool Trial::agree(const Outputs& one, const Outputs& other) const {
   return true;
 }
 
-double Trial::seconds(const ReadyKernel& kernel, int launches) {
+double Trial::seconds(const LoadedPlan& kernel, int launches) {
   const auto enqueue = [&] {
     for (int launch = 0; launch < launches; ++launch)
-      kernel.launch(rotation_[next_++ % rotation_.size()], stream_);
+      kernel.launch(rotation_[next_++ % rotation_.size()], {.stream = stream_});
   };
   return device_.driver().time(stream_, enqueue) / launches;
 }

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "gemm/run/ready_kernel.hpp"
+#include "gemm/run/loaded_plan.hpp"
 #include "runtime/driver.hpp"
 
 namespace tilewright::detail {
@@ -13,16 +13,16 @@ class Trial {
  public:
   using Outputs = std::vector<std::vector<double>>;
 
-  Trial(Call& call, const KernelTraits& traits, Device device);
+  Trial(ResolvedCall& call, const KernelTraits& traits, Device device);
 
   /// What `kernel` computes: of each output, a sample of elements spread over all of it.
-  [[nodiscard]] Outputs sample(const ReadyKernel& kernel);
+  [[nodiscard]] Outputs sample(const LoadedPlan& kernel);
 
   /// Whether two samples differ by no more than the order of summation explains.
   [[nodiscard]] bool agree(const Outputs& one, const Outputs& other) const;
 
   /// The time of one launch, as the mean of `launches` in a row.
-  [[nodiscard]] double seconds(const ReadyKernel& kernel, int launches);
+  [[nodiscard]] double seconds(const LoadedPlan& kernel, int launches);
 
  private:
   struct Buffer {

@@ -13,6 +13,7 @@
 #include "cache/code_cache.hpp"
 #include "gemm/plan/trial.hpp"
 #include "support/log.hpp"
+#include "support/text.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -26,16 +27,16 @@ constexpr std::chrono::seconds budget{20};
 
 std::atomic<std::uint32_t> finished;
 
-std::string identity(const Choice& choice, const Config& wanted, Device device) {
-  const KernelRequest& request = choice.request;
+std::string identity(const KernelPlan& plan, const Config& wanted, Device device) {
+  const KernelRequest& request = plan.request;
   return fmt::format("{}\n{} {}\n{} {}\n{}\n{}", device.model(), request.target.arch(),
-                     to_string(request.language), choice.family->name(), describe(wanted),
+                     to_string(request.language), plan.family->name(), describe(wanted),
                      describe(request.traits),
                      emit_epilogue(request.traits.epilogue, request.traits.outputs));
 }
 
 struct Contender {
-  ReadyKernel kernel;
+  LoadedPlan kernel;
   int launches;
   std::vector<double> seconds{};
 
@@ -47,44 +48,44 @@ struct Contender {
 };
 
 /// Fills the program cache, so that loading each kernel afterwards compiles nothing.
-std::vector<std::future<Program>> compile_in_parallel(std::span<const Choice> choices) {
+std::vector<std::future<Program>> compile_in_parallel(std::span<const KernelPlan> plans) {
   std::vector<std::future<Program>> programs;
-  for (const Choice& choice : choices)
-    programs.push_back(std::async(std::launch::async, &Choice::compile, &choice));
+  for (const KernelPlan& plan : plans)
+    programs.push_back(std::async(std::launch::async, &KernelPlan::compile, &plan));
   return programs;
 }
 
 /// Enough launches in a row to hide the timer's own cost.
-int launches_to_time(Trial& trial, const ReadyKernel& kernel) {
+int launches_to_time(Trial& trial, const LoadedPlan& kernel) {
   constexpr double long_enough_seconds = 2e-3;
   return static_cast<int>(std::clamp(long_enough_seconds / trial.seconds(kernel, 1), 1.0, 64.0));
 }
 
-/// The choices that compile and are right. The first is the reference, so its failure is the call's.
-std::vector<Contender> qualify(std::span<const Choice> choices, Trial& trial, Device device,
+/// The plans that compile and are right. The first is the reference, so its failure is the call's.
+std::vector<Contender> qualify(std::span<const KernelPlan> plans, Trial& trial, Device device,
                                Clock::time_point deadline, const std::function<void(TuneProgress)>& report) {
   const std::size_t threads = std::max(std::thread::hardware_concurrency(), 1U);
   std::vector<Contender> contenders;
   std::vector<std::future<Program>> programs;
   Trial::Outputs expected;
-  for (std::size_t index = 0; index < choices.size(); ++index) {
+  for (std::size_t index = 0; index < plans.size(); ++index) {
     if (index % threads == 0) {
       if (index > 0 && Clock::now() > deadline) break;
-      programs = compile_in_parallel(choices.subspan(index, std::min(threads, choices.size() - index)));
+      programs = compile_in_parallel(plans.subspan(index, std::min(threads, plans.size() - index)));
     }
-    if (report) report({.done = static_cast<int>(index), .total = static_cast<int>(choices.size())});
+    if (report) report({.done = static_cast<int>(index), .total = static_cast<int>(plans.size())});
     try {
       programs[index % threads].get();
     } catch (const CompileError& error) {
       if (index == 0) throw;
-      log_warning("tuning skips {}: {}", describe(choices[index].config), error.what());
+      log_warning("tuning skips {}: {}", describe(plans[index].config), error.what());
       continue;
     }
-    ReadyKernel kernel{choices[index], device};
+    LoadedPlan kernel{plans[index], device};
     const Trial::Outputs found = trial.sample(kernel);
     if (index == 0) expected = found;
     if (!trial.agree(expected, found)) {
-      log_warning("tuning skips {}: its result differs from the default's", describe(choices[index].config));
+      log_warning("tuning skips {}: its result differs from the default's", describe(plans[index].config));
       continue;
     }
     const int launches = launches_to_time(trial, kernel);
@@ -95,38 +96,42 @@ std::vector<Contender> qualify(std::span<const Choice> choices, Trial& trial, De
 
 }  // namespace
 
-bool adopt_tuned(Choice& choice, const Config& wanted, Device device) {
-  if (choice.request.traits.batch_invariant) return false;
-  const std::optional<std::string> winner = find_record(record_kind, identity(choice, wanted, device));
+bool adopt_tuned(KernelPlan& plan, const Config& wanted, Device device) {
+  if (plan.request.traits.batch_invariant) return false;
+  const std::optional<std::string> winner = find_record(record_kind, identity(plan, wanted, device));
   if (!winner) return false;
-  for (Candidate& candidate : ranked_candidates(choice.request, *choice.family, wanted)) {
-    if (describe(candidate.config) != *winner) continue;
-    choice.config = std::move(candidate.config);
-    choice.tuned = true;
+  const std::vector<std::string> won = split(*winner, " ");
+  for (Candidate& candidate : ranked_candidates(plan.request, *plan.family, wanted)) {
+    // The winner may come from a release whose family had fewer parameters. The cheapest match serves.
+    const std::vector<std::string> settings = split(describe(candidate.config), " ");
+    if (!std::ranges::all_of(won,
+                             [&](const std::string& each) { return std::ranges::count(settings, each) > 0; }))
+      continue;
+    plan.config = std::move(candidate.config);
+    plan.tuned = true;
     return true;
   }
   return false;
 }
 
-void tune(Choice& choice, Call& call, Device device) {
-  if (choice.request.traits.batch_invariant)
-    return;  // The winners for two classes of M might sum differently.
-  const GemmOptions& options = call.arguments().options();
-  std::vector<Choice> choices;
-  for (Candidate& candidate : ranked_candidates(choice.request, *choice.family, options.config)) {
-    if (choices.size() < most_candidates)
-      choices.push_back({choice.request, choice.family, std::move(candidate.config)});
+void tune(KernelPlan& plan, ResolvedCall& call, Device device) {
+  if (plan.request.traits.batch_invariant) return;  // The winners for two classes of M might sum differently.
+  const GemmOptions& options = call.bound().options();
+  std::vector<KernelPlan> plans;
+  for (Candidate& candidate : ranked_candidates(plan.request, *plan.family, options.config)) {
+    if (plans.size() < most_candidates)
+      plans.push_back({plan.request, plan.family, std::move(candidate.config)});
   }
-  if (choices.size() == 1) return;
-  if (device.driver().is_capturing(options.stream)) {
+  if (plans.size() == 1) return;
+  if (device.driver().is_capturing(call.bound().context.stream)) {
     throw DeviceError(
-        "tune cannot time kernels while the stream is being captured; warm the call first, outside the "
-        "graph");
+        "tune cannot time kernels while the stream is being captured; make the call once before, outside "
+        "the graph");
   }
 
   const Clock::time_point deadline = Clock::now() + budget;
-  Trial trial{call, choice.request.traits, device};
-  std::vector<Contender> contenders = qualify(choices, trial, device, deadline, options.on_tune_progress);
+  Trial trial{call, plan.request.traits, device};
+  std::vector<Contender> contenders = qualify(plans, trial, device, deadline, options.on_tune_progress);
   // In turns, so that a clock that drifts with the device's heat treats all alike.
   constexpr int rounds = 7;
   for (int round = 0; round < rounds && (round == 0 || Clock::now() < deadline); ++round) {
@@ -134,13 +139,13 @@ void tune(Choice& choice, Call& call, Device device) {
   }
   const Contender& winner = *std::ranges::min_element(contenders, {}, &Contender::median);
   log_info("tuned {} configurations: {} takes {:.1f} us, the default {:.1f}", contenders.size(),
-           describe(winner.kernel.choice().config), winner.median() * 1e6, contenders.front().median() * 1e6);
+           describe(winner.kernel.plan().config), winner.median() * 1e6, contenders.front().median() * 1e6);
 
-  choice.config = winner.kernel.choice().config;
-  choice.tuned = true;
-  store_record(record_kind, identity(choice, options.config, device), describe(choice.config));
+  plan.config = winner.kernel.plan().config;
+  plan.tuned = true;
+  store_record(record_kind, identity(plan, options.config, device), describe(plan.config));
   ++finished;
-  const int total = static_cast<int>(choices.size());
+  const int total = static_cast<int>(plans.size());
   if (options.on_tune_progress) options.on_tune_progress({.done = total, .total = total});
 }
 

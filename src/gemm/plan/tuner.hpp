@@ -6,14 +6,14 @@
 
 namespace tilewright::detail {
 
-/// Gives `choice` the configuration that won on this model of device, if the cache has one that is still
+/// Gives `plan` the configuration that won on this model of device, if the cache has one that is still
 /// legal. `wanted` is the caller's partial configuration: each has its own winner.
-[[nodiscard]] bool adopt_tuned(Choice& choice, const Config& wanted, Device device);
+[[nodiscard]] bool adopt_tuned(KernelPlan& plan, const Config& wanted, Device device);
 
-/// Times the most promising configurations on the call's operands, gives `choice` the fastest one whose
+/// Times the most promising configurations on the call's operands, gives `plan` the fastest one whose
 /// result is right, and keeps that in the cache. Trial runs write to memory of their own. Waits for the
 /// device.
-void tune(Choice& choice, Call& call, Device device);
+void tune(KernelPlan& plan, ResolvedCall& call, Device device);
 
 /// Changes whenever this process finds a winner, so that earlier choices can be made again.
 [[nodiscard]] std::uint32_t tunings_finished();

@@ -4,7 +4,7 @@
 #include <array>
 #include <optional>
 
-#include "gemm/spec/arguments.hpp"
+#include "gemm/spec/bound_call.hpp"
 
 namespace tilewright::detail {
 
@@ -13,11 +13,11 @@ namespace tilewright::detail {
 }
 
 /// Zero where the array is broadcast.
-[[nodiscard]] inline std::int64_t stride_from_end(const NamedArray& array, int axis) {
+[[nodiscard]] inline std::int64_t stride_from_end(const BoundArray& array, int axis) {
   return extent_from_end(*array.shape, axis) == 1 ? 0 : (*array.strides)[array.shape->size() - 1 - axis];
 }
 
-/// Which of an array's axes are the rows, the columns and the batch axes of a product.
+/// Which of an array's axes are the product's rows, columns and batch axes.
 struct Axes {
   std::optional<int> row;
   std::optional<int> column;
@@ -25,7 +25,7 @@ struct Axes {
   std::array<int, kernels::max_batch_axes> batch{};  ///< The fastest first.
 };
 
-/// `stride` gives that of an axis.
+/// The array as a batch of matrices. `stride` gives the stride of an axis.
 template <class Stride>
 [[nodiscard]] kernels::Array place(void* data, const Axes& axes, const Stride& stride) {
   kernels::Array placed{.data = data,
@@ -36,13 +36,13 @@ template <class Stride>
   return placed;
 }
 
-[[nodiscard]] inline kernels::Array place(const NamedArray& array, const Axes& axes) {
+[[nodiscard]] inline kernels::Array place(const BoundArray& array, const Axes& axes) {
   return place(array.data, axes, [&](int axis) { return stride_from_end(array, axis); });
 }
 
 /// An operand is never broadcast within a matrix. Its strides are kept even where the extent is 1, so that
 /// one row of a padded array has the alignment of several.
-[[nodiscard]] inline kernels::Array place_operand(const NamedArray& operand, const Axes& axes) {
+[[nodiscard]] inline kernels::Array place_operand(const BoundArray& operand, const Axes& axes) {
   kernels::Array placed = place(operand, axes);
   const Dims& strides = *operand.strides;
   if (strides.size() > 1) {

@@ -7,8 +7,8 @@
 
 #include <tilewright/errors.hpp>
 
-#include "gemm/resolve/forms.hpp"
 #include "gemm/resolve/outputs.hpp"
+#include "gemm/resolve/rows.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -17,7 +17,7 @@ using kernels::Array;
 using kernels::Sizes;
 
 /// `skipped` leading axes of the array do not count.
-bool broadcasts(const NamedArray& array, const Dims& shape, int skipped) {
+bool broadcasts(const BoundArray& array, const Dims& shape, int skipped) {
   const int rank = array.shape->size() - skipped;
   for (int axis = 0; axis < rank; ++axis) {
     const std::int64_t extent = extent_from_end(*array.shape, axis);
@@ -26,7 +26,7 @@ bool broadcasts(const NamedArray& array, const Dims& shape, int skipped) {
   return rank <= shape.size();
 }
 
-Array place_per_group(const NamedArray& array, const Dims& shape, const Axes& axes, std::int64_t groups) {
+Array place_per_group(const BoundArray& array, const Dims& shape, const Axes& axes, std::int64_t groups) {
   if (array.shape->empty() || (*array.shape)[0] != groups || !broadcasts(array, shape, 1)) {
     throw ShapeError(
         fmt::format("{} has shape {}; expected {} groups, then axes that broadcast to the output's {}",
@@ -39,25 +39,25 @@ Array place_per_group(const NamedArray& array, const Dims& shape, const Axes& ax
   return placed;
 }
 
-Array place_input(const NamedArray& array, const Dims& shape, const Axes& axes, const Arguments& arguments,
+Array place_input(const BoundArray& array, const Dims& shape, const Axes& axes, const BoundCall& call,
                   const Sizes& sizes) {
   if (array.per_group) return place_per_group(array, shape, axes, sizes.batches);
   if (broadcasts(array, shape, 0)) return place(array, axes);
   std::string hint;
-  if (arguments.a_rows() == RowSource::im2col)
+  if (call.a_rows() == RowSource::im2col)
     hint = fmt::format(", such as ({}, 1, 1) for a value a channel", sizes.n);
-  if (arguments.ragged() == Ragged::m) hint = ", or per_group to mark its first axis as the group";
+  if (call.ragged() == Ragged::m) hint = ", or per_group to mark its first axis as the group";
   throw ShapeError(fmt::format("{} has shape {}; expected one that broadcasts to the output's {}{}",
                                array.name, to_string(*array.shape), to_string(shape), hint));
 }
 
-void check_output(const NamedArray& output, const Dims& expected) {
+void check_output(const BoundArray& output, const Dims& expected) {
   if (*output.shape != expected)
     throw ShapeError(
         fmt::format("out has shape {}; expected {}", to_string(*output.shape), to_string(expected)));
 }
 
-Array place_reduction(const NamedArray& output, const Dims& shape, const Axes& axes,
+Array place_reduction(const BoundArray& output, const Dims& shape, const Axes& axes,
                       const Reduction& reduction) {
   const AxisSet reduced = reduced_axes(reduction, shape);
   check_output(output, without(reduced, shape));
@@ -68,17 +68,18 @@ Array place_reduction(const NamedArray& output, const Dims& shape, const Axes& a
   });
 }
 
-void check_scale(const BoundValue& value, const NamedArray& named, const Array& placed,
-                 const Arguments& arguments, const Sizes& sizes) {
-  const bool of_a = value.role == Role::scale_a;
-  if (of_a ? placed.column_stride == 0 : value.role != Role::scale_b || placed.row_stride == 0) return;
-  const bool convolves = arguments.a_rows() == RowSource::im2col;
+/// A part of `a`, such as its scale, is the same along each row. A part of `b` is the same down each column.
+void check_part(const BoundArray& array, const Array& placed, const BoundCall& call, const Sizes& sizes) {
+  const SlotRule::PartOf part_of = rule_of(array.slot).part_of;
+  const bool of_a = part_of == SlotRule::PartOf::a;
+  if (part_of == SlotRule::PartOf::neither || (of_a ? placed.column_stride : placed.row_stride) == 0) return;
+  const bool convolves = call.a_rows() == RowSource::im2col;
   const std::string expected = of_a ? (convolves ? "one that is the same for every channel"
                                                  : fmt::format("({}, 1) for one scale a row", sizes.m))
                                     : (convolves ? fmt::format("({}, 1, 1) for one scale a channel", sizes.n)
                                                  : fmt::format("(1, {}) for one scale a column", sizes.n));
-  throw ShapeError(fmt::format("{} has shape {}; expected a scalar, or {}", named.name,
-                               to_string(*named.shape), expected));
+  throw ShapeError(fmt::format("{} has shape {}; expected a scalar, or {}", array.name,
+                               to_string(*array.shape), expected));
 }
 
 void drop_batch_axis(Sizes& sizes, std::span<Array> arrays, int axis) {
@@ -128,49 +129,45 @@ void fold_batch_into_rows(Sizes& sizes, std::span<Array> arrays, std::size_t fir
 
 }  // namespace
 
-Dims product_shape(const Arguments& arguments) {
-  const NamedArray& first = arguments.b();
-  const NamedArray& last = arguments.arrays()[arguments.first_input() - 1];
+Dims product_shape(const BoundCall& call) {
+  const BoundArray& first = call.b();
+  const BoundArray& last = call.weights().back();
   if (&last != &first && *last.shape != *first.shape) {
     throw ShapeError(fmt::format("{} has shape {}; expected {}, the shape of {}", last.name,
                                  to_string(*last.shape), to_string(*first.shape), first.name));
   }
-  if (arguments.a_rows() == RowSource::im2col) return convolution_shape(arguments);
-  return arguments.ragged() == Ragged::m ? grouped_shape(arguments) : plain_shape(arguments);
+  if (call.ragged() == Ragged::m) check_groups(call);
+  return call.a_rows() == RowSource::im2col ? im2col_shape(call) : dense_shape(call);
 }
 
-void lay_out(const Arguments& arguments, std::span<const Reduction> reductions, CallParams& params) {
-  const Dims shape = product_shape(arguments);
-  const Axes axes = arguments.a_rows() == RowSource::im2col ? lay_out_convolution(arguments, shape, params)
-                    : arguments.ragged() == Ragged::m       ? lay_out_grouped(arguments, shape, params)
-                                                            : lay_out_plain(arguments, shape, params);
+void lay_out(const BoundCall& call, std::span<const Reduction> reductions, CallParams& params) {
+  const Dims shape = product_shape(call);
+  const Axes axes = call.a_rows() == RowSource::im2col ? lay_out_im2col(call, shape, params)
+                                                       : lay_out_dense(call, shape, params);
+  if (call.ragged() == Ragged::m) cut_into_groups(call, params);
   Sizes& sizes = params.sizes;
-  const std::span named = arguments.arrays();
-  const std::span<Array> arrays{params.arrays, named.size()};
-  for (const BoundValue& value : arguments.values()) {
-    if (value.array < 0) continue;
-    const auto index = static_cast<std::size_t>(value.array);
-    arrays[index] = place_input(named[index], shape, axes, arguments, sizes);
-    check_scale(value, named[index], arrays[index], arguments, sizes);
+  Array* next = &params.arrays[call.first_input()];
+  for (const BoundArray& input : call.inputs()) {
+    *next = place_input(input, shape, axes, call, sizes);
+    check_part(input, *next++, call, sizes);
   }
-  // With beta 0 it is not read, but a wrong shape is still a mistake.
-  if (const GemmOptions& options = arguments.options(); options.c && options.beta == 0) {
-    if (const auto c = detail::named("c", *options.c))
-      std::ignore = place_input(*c, shape, axes, arguments, sizes);
-  }
-  for (std::size_t index = arguments.first_output(); index < named.size(); ++index) {
-    const std::size_t output = index - arguments.first_output();
-    if (output < reductions.size() && reductions[output].fold != Fold::none) {
-      arrays[index] = place_reduction(named[index], shape, axes, reductions[output]);
+  // It is not read, but a wrong shape is still a mistake.
+  if (const std::optional<BoundArray>& c = call.unread_c())
+    std::ignore = place_input(*c, shape, axes, call, sizes);
+  for (const BoundArray& output : call.outputs()) {
+    if (const Reduction& reduction = reductions[output.index]; reduction.fold != Fold::none) {
+      *next++ = place_reduction(output, shape, axes, reduction);
     } else {
-      check_output(named[index], shape);
-      arrays[index] = place(named[index], axes);
+      check_output(output, shape);
+      *next++ = place(output, axes);
     }
   }
 
-  if (sizes.batches == 0 || arguments.ragged() == Ragged::m) return;
+  // The axis of groups must stay as it is, for the offsets to index it.
+  if (sizes.batch_rank == 0 || sizes.batches == 0 || call.ragged() == Ragged::m) return;
+  const std::span<Array> arrays{params.arrays, next};
   merge_batch_axes(sizes, arrays);
-  fold_batch_into_rows(sizes, arrays, arguments.first_input());
+  fold_batch_into_rows(sizes, arrays, call.first_input());
 }
 
 }  // namespace tilewright::detail

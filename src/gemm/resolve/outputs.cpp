@@ -4,24 +4,10 @@
 
 #include <tilewright/errors.hpp>
 
-#include "gemm/run/warm_table.hpp"
+#include "gemm/resolve/geometry.hpp"
+#include "gemm/resolve/rows.hpp"
 
 namespace tilewright::detail {
-
-std::span<const Reduction> reductions_of(const Arguments& arguments) {
-  thread_local WarmTable<std::vector<Reduction>> table;
-  const GemmOptions& options = arguments.options();
-  table.start_key();
-  table.add(arguments.weights());
-  table.add_text(options.epilogue);
-  if (const std::vector<Reduction>* known = table.find()) return *known;
-  return table.insert([&] {
-    std::vector<Binding> names;
-    names.reserve(options.args.size());
-    for (const Argument& argument : options.args) names.push_back({.name = argument.name});
-    return check_epilogue(options.epilogue, DType::f32, arguments.weights(), names).reductions;
-  });
-}
 
 AxisSet reduced_axes(const Reduction& reduction, const Dims& shape) {
   const int rank = shape.size();
@@ -52,16 +38,27 @@ Dims without(AxisSet axes, const Dims& shape) {
   return kept;
 }
 
-Spec output_spec(const Dims& shape, const Reduction& reduction, DType dtype, bool channels_last) {
-  if (reduction.fold != Fold::none) return {without(reduced_axes(reduction, shape), shape), dtype};
-  Spec spec{shape, dtype};
-  if (channels_last) {
+std::vector<Spec> dense_outputs(const CallSignature& signature, const Dims& shape, bool channels_last) {
+  std::vector<Spec> specs;
+  specs.reserve(signature.output_types.size());
+  for (const Reduction& reduction : signature.epilogue.reductions) {
+    const DType dtype = signature.output_types[specs.size()];
+    if (reduction.fold != Fold::none) {
+      specs.emplace_back(without(reduced_axes(reduction, shape), shape), dtype);
+      continue;
+    }
+    Dims& strides = specs.emplace_back(shape, dtype).strides;
+    if (!channels_last) continue;
     const int channel = shape.size() - 3;
-    spec.strides[channel] = 1;
-    spec.strides[channel + 2] = shape[channel];
-    spec.strides[channel + 1] = shape[channel] * shape[channel + 2];
+    strides[channel] = 1;
+    strides[channel + 2] = shape[channel];
+    strides[channel + 1] = shape[channel] * shape[channel + 2];
   }
-  return spec;
+  return specs;
+}
+
+std::vector<Spec> dense_outputs(const CallSignature& signature, const BoundCall& call) {
+  return dense_outputs(signature, product_shape(call), wants_channels_last(call));
 }
 
 }  // namespace tilewright::detail

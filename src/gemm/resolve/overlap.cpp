@@ -12,7 +12,7 @@ namespace {
 
 /// The range covered by the axes whose stride in bytes `counts`.
 template <class Predicate>
-ByteRange range_of_axes(const NamedArray& array, Predicate counts) {
+ByteRange range_of_axes(const BoundArray& array, Predicate counts) {
   const int element = size_of(array.dtype);
   ByteRange range{0, element};
   for (int axis = 0; axis < array.shape->size(); ++axis) {
@@ -24,12 +24,12 @@ ByteRange range_of_axes(const NamedArray& array, Predicate counts) {
   return range;
 }
 
-std::int64_t distance(const NamedArray& from, const NamedArray& to) {
+std::int64_t distance(const BoundArray& from, const BoundArray& to) {
   return reinterpret_cast<std::intptr_t>(to.data) - reinterpret_cast<std::intptr_t>(from.data);
 }
 
 /// Whether the two keep to separate parts of every `period` bytes, as column blocks of one matrix do.
-bool interleaved(const NamedArray& first, const NamedArray& second, std::int64_t period) {
+bool interleaved(const BoundArray& first, const BoundArray& second, std::int64_t period) {
   const auto within_period = [&](std::int64_t stride) { return stride % period != 0; };
   const ByteRange one = range_of_axes(first, within_period);
   const ByteRange other = range_of_axes(second, within_period);
@@ -38,7 +38,7 @@ bool interleaved(const NamedArray& first, const NamedArray& second, std::int64_t
   return start >= one.size() && start + other.size() <= period;
 }
 
-bool overlap(const NamedArray& out, const ByteRange& written, const NamedArray& other) {
+bool overlap(const BoundArray& out, const ByteRange& written, const BoundArray& other) {
   if (other.device == nullptr || *other.device != *out.device) return false;
   const ByteRange read = byte_range(other);
   const std::int64_t offset = distance(out, other);
@@ -49,7 +49,7 @@ bool overlap(const NamedArray& out, const ByteRange& written, const NamedArray& 
   });
 }
 
-bool same_elements(const NamedArray& out, const NamedArray& input) {
+bool same_elements(const BoundArray& out, const BoundArray& input) {
   if (out.data != input.data || size_of(out.dtype) != size_of(input.dtype) || input.per_group) return false;
   const int missing = out.shape->size() - input.shape->size();
   if (missing < 0) return false;
@@ -62,7 +62,7 @@ bool same_elements(const NamedArray& out, const NamedArray& input) {
 }
 
 /// Elements are distinct if each axis steps over all that the axes with smaller strides cover.
-bool repeats_elements(const NamedArray& out) {
+bool repeats_elements(const BoundArray& out) {
   const Dims& shape = *out.shape;
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
@@ -79,29 +79,25 @@ bool repeats_elements(const NamedArray& out) {
 
 }  // namespace
 
-ByteRange byte_range(const NamedArray& array) {
+ByteRange byte_range(const BoundArray& array) {
   return range_of_axes(array, [](std::int64_t) { return true; });
 }
 
-void check_no_overlap(const Arguments& arguments) {
-  const std::span arrays = arguments.arrays();
-  for (std::size_t index = arguments.first_output(); index < arrays.size(); ++index) {
-    const NamedArray& out = arrays[index];
-    if (is_empty(out)) continue;
+void check_no_overlap(const BoundCall& call) {
+  for (const BoundArray& out : call.outputs()) {
+    const ByteRange written = byte_range(out);
+    if (written.size() == 0) continue;
     if (repeats_elements(out)) {
       throw ShapeError(
           fmt::format("out overlaps itself, with shape {} and strides {}; expected distinct elements",
                       to_string(*out.shape), to_string(*out.strides)));
     }
-    const ByteRange written = byte_range(out);
-    if (arguments.ragged() == Ragged::m && overlap(out, written, arguments.offsets()))
-      throw ShapeError("out overlaps offsets in memory; expected separate buffers");
-    for (std::size_t earlier = 0; earlier < index; ++earlier) {
-      const NamedArray& other = arrays[earlier];
-      const bool is_input = earlier >= arguments.first_input() && earlier < arguments.first_output();
-      if (!overlap(out, written, other) || (is_input && same_elements(out, other))) continue;
+    for (const BoundArray& other : std::span{call.arrays().data(), &out}) {
+      if (!overlap(out, written, other)) continue;
+      const bool is_input = rule_of(other.slot).use == SlotRule::Use::epilogue;
+      if (is_input && same_elements(out, other)) continue;
       throw ShapeError(fmt::format("out overlaps {} in memory; expected separate buffers{}",
-                                   earlier >= arguments.first_output() ? "another output" : other.name,
+                                   other.slot == Slot::out ? "another output" : other.name,
                                    is_input ? ", or exactly the same elements" : ""));
     }
   }

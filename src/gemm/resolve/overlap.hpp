@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "gemm/spec/arguments.hpp"
+#include "gemm/spec/bound_call.hpp"
 
 namespace tilewright::detail {
 
@@ -14,10 +14,10 @@ struct ByteRange {
   [[nodiscard]] std::int64_t size() const { return end - begin; }
 };
 
-[[nodiscard]] ByteRange byte_range(const NamedArray& array);
+[[nodiscard]] ByteRange byte_range(const BoundArray& array);
 
 /// Throws ShapeError if writing the outputs could change a value still to be read, or one already written.
 /// An input of the epilogue may be the very same elements as an output.
-void check_no_overlap(const Arguments& arguments);
+void check_no_overlap(const BoundCall& call);
 
 }  // namespace tilewright::detail

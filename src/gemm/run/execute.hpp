@@ -2,17 +2,14 @@
 
 #include <functional>
 
-#include "gemm/run/ready_kernel.hpp"
+#include "gemm/run/loaded_plan.hpp"
 
 namespace tilewright::detail {
 
-using KernelFinder = std::function<const ReadyKernel&(Call&, Device)>;
+using KernelFinder = std::function<const LoadedPlan&(ResolvedCall&, Device)>;
 
-/// Checks a call, finds its device, and runs the kernel that `find` gives. Nothing is written before all
-/// checks pass.
-void execute(Arguments& arguments, const KernelFinder& find);
-
-/// The dense outputs of a call that brings none.
-[[nodiscard]] std::vector<Spec> output_specs_of(const Arguments& arguments);
+/// Checks a call that has its outputs, finds its device, and runs the kernel that `find` gives. Nothing is
+/// written before all checks pass.
+void execute(BoundCall& bound, const CallSignature& signature, const KernelFinder& find = kernel_for);
 
 }  // namespace tilewright::detail

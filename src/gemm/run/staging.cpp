@@ -25,7 +25,7 @@ void copy_elements(std::byte* to, const Dims& to_strides, const std::byte* from,
 }
 
 /// Strides with no gaps that keep the order of the axes, and so the layout, and that keep broadcasting.
-Dims packed_strides(const NamedArray& array) {
+Dims packed_strides(const BoundArray& array) {
   const Dims& strides = *array.strides;
   Dims packed = strides;
   for (int axis = 0; axis < strides.size(); ++axis) {
@@ -39,7 +39,7 @@ Dims packed_strides(const NamedArray& array) {
   return packed;
 }
 
-std::int64_t packed_bytes(const NamedArray& array) {
+std::int64_t packed_bytes(const BoundArray& array) {
   std::int64_t bytes = size_of(array.dtype);
   for (int axis = 0; axis < array.shape->size(); ++axis) {
     const std::int64_t extent = (*array.shape)[axis];
@@ -50,24 +50,19 @@ std::int64_t packed_bytes(const NamedArray& array) {
 
 }  // namespace
 
-Staging::Staging(Arguments& arguments, Device device) : device_(device), stream_(arguments.options().stream) {
-  // Rows past the last group come back as they went.
-  const bool grouped = arguments.ragged() == Ragged::m;
-  if (grouped) arguments.replace_offsets(stage(arguments.offsets(), false, true));
-  for (std::size_t index = 0; index < arguments.arrays().size(); ++index) {
-    const bool is_output = index >= arguments.first_output();
-    arguments.replace(index, stage(arguments.arrays()[index], is_output, grouped || !is_output));
-  }
+Staging::Staging(BoundCall& call, Device device) : device_(device), stream_(call.context.stream) {
+  // Rows past the last group must come back as they went.
+  const bool writes_all = call.ragged() == Ragged::none;
+  for (BoundArray& array : call.arrays()) array = stage(array, array.slot != Slot::out || !writes_all);
 }
 
-NamedArray Staging::stage(NamedArray array, bool is_output, bool is_read) {
+BoundArray Staging::stage(BoundArray array, bool is_read) {
   if (*array.device == device_) return array;
   const ByteRange range = byte_range(array);
   const bool has_gaps = range.size() > packed_bytes(array);
   const auto bytes = static_cast<std::size_t>(std::min(range.size(), packed_bytes(array)));
   auto* const data = static_cast<std::byte*>(array.data);
   Copy& copy = copies_.emplace_back(Copy{.original = array,
-                                         .is_output = is_output,
                                          .strides = has_gaps ? packed_strides(array) : *array.strides,
                                          .packed = std::vector<std::byte>(has_gaps ? bytes : 0),
                                          .host = data + range.begin,
@@ -89,13 +84,13 @@ NamedArray Staging::stage(NamedArray array, bool is_output, bool is_read) {
 
 void Staging::finish() {
   for (const Copy& copy : copies_) {
-    if (copy.is_output && copy.bytes != 0)
+    if (copy.original.slot == Slot::out && copy.bytes != 0)
       device_.driver().copy(copy.host, copy.memory.data(), copy.bytes, stream_);
   }
   device_.synchronize(stream_);
   for (const Copy& copy : copies_) {
-    if (!copy.is_output || copy.packed.empty()) continue;
-    const NamedArray& out = copy.original;
+    if (copy.original.slot != Slot::out || copy.packed.empty()) continue;
+    const BoundArray& out = copy.original;
     copy_elements(static_cast<std::byte*>(out.data), *out.strides, copy.host, copy.strides, *out.shape,
                   size_of(out.dtype));
   }

@@ -5,12 +5,14 @@
 #include <tilewright/plan.hpp>
 #include <tilewright/warm.hpp>
 
+#include "gemm/plan/plan_state.hpp"
 #include "sandbox.hpp"
 
 namespace tilewright::testing {
 namespace {
 
-using detail::Product;
+using detail::Slot;
+using Product = detail::ListedProduct;
 
 class List : public Sandbox {
  protected:
@@ -22,9 +24,9 @@ class List : public Sandbox {
   }
 
   static std::string source_of(const Product& product) {
-    GemmOptions options = product.options;
-    options.target = "sm_90a";
-    return plan(product.a, product.weights, product.outputs, options).source();
+    detail::GemmSpec spec = product.spec;
+    spec.options.target = "sm_90a";
+    return detail::make_plan(detail::BoundCall{spec})->source;
   }
 };
 
@@ -39,10 +41,10 @@ TEST_F(List, IsReadAsPeopleSaveIt) {
     SCOPED_TRACE(text);
     const std::vector<Product> products = read(text);
     ASSERT_EQ(products.size(), 1U);
-    EXPECT_EQ(products[0].a.shape, (Dims{3, 7}));
-    EXPECT_EQ(products[0].a.dtype, DType::f32);
-    EXPECT_EQ(products[0].weights[0].shape, (Dims{7, 5}));
-    EXPECT_EQ(products[0].options.epilogue, "clamp(acc, 0, 6)");
+    EXPECT_EQ(products[0].spec.array(Slot::a).shape, (Dims{3, 7}));
+    EXPECT_EQ(products[0].spec.array(Slot::a).dtype, DType::f32);
+    EXPECT_EQ(products[0].spec.array(Slot::b).shape, (Dims{7, 5}));
+    EXPECT_EQ(products[0].spec.options.epilogue, "clamp(acc, 0, 6)");
   }
 }
 
@@ -58,7 +60,7 @@ TEST_F(List, AQuotedCellMayHoldQuotesAndLines) {
 3,5,7,"y = relu(acc);
 cast(y, ""f16"")"
 3,5,7,,last)x");
-  EXPECT_EQ(products.at(0).outputs.at(0).dtype, DType::f16);
+  EXPECT_EQ(products.at(0).spec.array(Slot::out).dtype, DType::f16);
   EXPECT_TRUE(products.at(1).origin.ends_with("list.csv, line 4 (last)"));
 }
 
@@ -67,7 +69,7 @@ TEST_F(List, AFaultNamesItsLineAndCause) {
            {"title\nm,n,depth\n1,2,3", "line 2: there is no column k"},
            {"m,n,k,N\n1,2,3,4", "line 1: there are two columns named n"},
            {"m,n,k\n\n1,2", "line 3: k is empty"},
-           {"m;n;k\n1;4.096;3", "line 2: n is '4.096'"},
+           {"m;n;k\n1;32.000;3", "line 2: n is '32.000'"},
            {"m,n,k\n1,2,-3", "line 2: k is '-3'"},
            {"m,n,k\n1,99999999999,3", "line 2: n is '99999999999'"},
            {"m,n,k\n9..1,2,3", "line 2: m is '9..1'"},
@@ -79,7 +81,7 @@ TEST_F(List, AFaultNamesItsLineAndCause) {
            {"m,n,k,epilogue,args\n1,2,3,acc+b,b=m", "line 2: b is 'm'; expected a number, or a shape"},
            {"m,n,k\n", "lists no product"},
            {std::string{"\xFF\xFEm\0,\0", 6}, "is UTF-16"},
-           {"\n{\"tilewright-record\":1,\"a\":{", "line 2: this is not a line that TILEWRIGHT_RECORD wrote"},
+           {"\n{\"tilewright-record\":1,\"a\":{]", "line 2: this is not a line that TILEWRIGHT_RECORD wrote"},
            {"{\"tilewright-record\":2}", "line 1: the record is of version 2; expected 1"},
        })
     EXPECT_TRUE(mentions(refusal(text), message));
@@ -90,7 +92,7 @@ TEST_F(List, AFaultNamesItsLineAndCause) {
 TEST_F(List, LayoutsAreThoseOfBlas) {
   std::vector<std::pair<Dims, Dims>> strides;
   for (const Product& each : read("m,n,k,layout\n3,5,7,nn\n3,5,7,tn\n3,5,7,nt\n3,5,7,TT"))
-    strides.emplace_back(each.a.strides, each.weights[0].strides);
+    strides.emplace_back(each.spec.array(Slot::a).strides, each.spec.array(Slot::b).strides);
   EXPECT_EQ(strides, (std::vector<std::pair<Dims, Dims>>{
                          {{7, 1}, {5, 1}}, {{7, 1}, {1, 7}}, {{1, 3}, {5, 1}}, {{1, 3}, {1, 7}}}));
 }
@@ -111,7 +113,7 @@ TEST_F(List, ColumnsSpellEveryPartOfACall) {
                   .out_dtype = {DType::f16},
                   .target = "sm_90a"})
                 .source());
-  EXPECT_EQ(products.at(1).weights.size(), 2U);
+  EXPECT_EQ(products.at(1).spec.count(Slot::b), 2U);
 }
 
 TEST_F(List, ARangeHasTheKernelOfEveryMInIt) {

@@ -50,7 +50,7 @@ std::optional<std::string> missing_headers(const KernelRequest& request) {
 
 /// The kernel that would have been chosen without this family.
 std::unique_ptr<Launcher> other_launcher(const KernelRequest& request, Device device) {
-  const Choice choice =
+  const KernelPlan choice =
       choose(request, {.family = loads_of(request.target) == Loads::blocks ? "simt" : "sm80"});
   log_info("{} stands in for cutlass: {}", choice.family->name(), describe(request.traits));
   return choice.family->launcher(request, choice.config, choice.compile(), device);

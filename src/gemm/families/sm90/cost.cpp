@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "gemm/resolve/call.hpp"
+#include "gemm/resolve/resolved_call.hpp"
 
 namespace tilewright::detail::sm90 {
 namespace {

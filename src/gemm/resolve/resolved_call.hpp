@@ -3,17 +3,18 @@
 #include <array>
 #include <span>
 
-#include "gemm/spec/arguments.hpp"
+#include "gemm/spec/signature.hpp"
 
 namespace tilewright::detail {
 
-/// A checked call: the values that its kernel receives, and the traits that select that kernel.
-class Call {
+/// A call whose shapes are checked: the values that its kernel receives, and the traits that select it.
+class ResolvedCall {
  public:
-  /// Throws ShapeError.
-  explicit Call(const Arguments& arguments);
+  /// Refers to both. Throws ShapeError.
+  ResolvedCall(const BoundCall& bound, const CallSignature& signature);
 
-  [[nodiscard]] const Arguments& arguments() const { return *arguments_; }
+  [[nodiscard]] const BoundCall& bound() const { return *bound_; }
+  [[nodiscard]] const CallSignature& signature() const { return *signature_; }
   [[nodiscard]] const kernels::Sizes& sizes() const { return params_.sizes; }
   [[nodiscard]] bool empty() const { return sizes().m == 0 || sizes().n == 0 || sizes().batches == 0; }
   [[nodiscard]] bool reduces() const { return reduces_; }
@@ -21,8 +22,11 @@ class Call {
   [[nodiscard]] const Operand& b() const { return b_; }
   /// The epilogue's inputs, then its outputs.
   [[nodiscard]] std::span<const ArrayAccess> accesses() const {
-    return std::span{accesses_}.first(arguments_->arrays().size() - arguments_->first_input());
+    return std::span{accesses_}.first(bound_->matrices().size() - bound_->first_input());
   }
+
+  /// Adds all that the choice of a kernel depends on, besides the signature and the device.
+  void add_traits(CallKey& key) const;
 
   /// Whether a kernel made for `traits` is right for this call. One row, or better alignment, fits several.
   [[nodiscard]] bool fits(const KernelTraits& traits) const;
@@ -40,7 +44,8 @@ class Call {
   [[nodiscard]] ArrayAccess access_of(std::size_t index, bool one_row_varies, bool one_column_varies);
   [[nodiscard]] ArrayAccess partials_of(std::size_t index, Fold fold) const;
 
-  const Arguments* arguments_;
+  const BoundCall* bound_;
+  const CallSignature* signature_;
   CallParams params_;  // Only the part in use is initialised.
   Operand a_;
   Operand b_;
@@ -48,7 +53,7 @@ class Call {
   std::array<ArrayAccess, kernels::max_arrays> accesses_;
 };
 
-/// The M that stands for all those of `m`'s class.
+/// The largest M of `m`'s class, which stands for the whole class.
 [[nodiscard]] std::int64_t canonical_rows(std::int64_t m, RowSource a_rows = RowSource::dense);
 [[nodiscard]] std::int64_t canonical_batches(std::int64_t batches);
 

@@ -1,17 +1,17 @@
-// The rules of NumPy's `matmul`.
+// Rows that lie in a matrix, under the rules of NumPy's `matmul`.
 #include <algorithm>
 
 #include <fmt/format.h>
 
 #include <tilewright/errors.hpp>
 
-#include "gemm/resolve/forms.hpp"
+#include "gemm/resolve/rows.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-int batch_rank_of(const Arguments& arguments) {
-  return std::max({arguments.a().shape->size(), arguments.b().shape->size(), 2}) - 2;
+int batch_rank_of(const BoundCall& call) {
+  return std::max({call.a().shape->size(), weight_rank(call), 2}) - 2;
 }
 
 /// A vector operand leaves its axis out.
@@ -26,10 +26,10 @@ Axes axes_of(bool has_rows, bool has_columns, int batch_rank) {
 
 }  // namespace
 
-Dims plain_shape(const Arguments& arguments) {
-  const Dims& a = *arguments.a().shape;
-  const Dims& b = *arguments.b().shape;
-  const char* b_name = arguments.b().name;
+Dims dense_shape(const BoundCall& call) {
+  const Dims& a = *call.a().shape;
+  const Dims& b = *call.b().shape;
+  const char* b_name = call.b().name;
   if (a.empty() || b.empty()) {
     throw ShapeError(fmt::format("{} has shape (); expected at least one axis", a.empty() ? "a" : b_name));
   }
@@ -40,7 +40,7 @@ Dims plain_shape(const Arguments& arguments) {
   }
 
   Dims shape;
-  for (int axis = batch_rank_of(arguments) + 1; axis >= 2; --axis) {
+  for (int axis = batch_rank_of(call) + 1; axis >= 2; --axis) {
     const std::int64_t of_a = extent_from_end(a, axis);
     const std::int64_t of_b = extent_from_end(b, axis);
     if (of_a != of_b && of_a != 1 && of_b != 1) {
@@ -55,10 +55,10 @@ Dims plain_shape(const Arguments& arguments) {
   return shape;
 }
 
-Axes lay_out_plain(const Arguments& arguments, const Dims& shape, CallParams& params) {
-  const Dims& a = *arguments.a().shape;
-  const bool has_columns = arguments.b().shape->size() > 1;
-  const int batch_rank = batch_rank_of(arguments);
+Axes lay_out_dense(const BoundCall& call, const Dims& shape, CallParams& params) {
+  const Dims& a = *call.a().shape;
+  const bool has_columns = call.b().shape->size() > 1;
+  const int batch_rank = batch_rank_of(call);
 
   kernels::Sizes& sizes = params.sizes;
   sizes = {.m = extent_from_end(a, 1),
@@ -71,9 +71,9 @@ Axes lay_out_plain(const Arguments& arguments, const Dims& shape, CallParams& pa
     sizes.batch_shape[axis] = shape[batch_rank - 1 - axis];
     sizes.batches *= sizes.batch_shape[axis];
   }
-  for (std::size_t index = 0; index < arguments.first_input(); ++index) {
+  for (std::size_t index = 0; index < call.first_input(); ++index) {
     params.arrays[index] =
-        place_operand(arguments.arrays()[index], axes_of(true, index == 0 || has_columns, batch_rank));
+        place_operand(call.matrices()[index], axes_of(true, index == 0 || has_columns, batch_rank));
   }
   return axes_of(a.size() > 1, has_columns, batch_rank);
 }

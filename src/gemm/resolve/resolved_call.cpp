@@ -1,10 +1,9 @@
-#include "gemm/resolve/call.hpp"
+#include "gemm/resolve/resolved_call.hpp"
 
 #include <algorithm>
 
-#include "gemm/resolve/forms.hpp"
 #include "gemm/resolve/geometry.hpp"
-#include "gemm/resolve/outputs.hpp"
+#include "gemm/resolve/rows.hpp"
 #include "support/arithmetic.hpp"
 
 namespace tilewright::detail {
@@ -15,7 +14,7 @@ using kernels::i64;
 using kernels::Sizes;
 
 /// The alignment of the start of every line, when lines are `line_stride` elements apart.
-std::uint8_t line_alignment(const NamedArray& named, const Array& array, i64 line_stride,
+std::uint8_t line_alignment(const BoundArray& named, const Array& array, i64 line_stride,
                             const Sizes& sizes) {
   i64 strides = line_stride;
   for (int axis = 0; axis < sizes.batch_rank; ++axis) strides |= array.batch_strides[axis];
@@ -64,27 +63,16 @@ bool satisfies(const ArrayAccess& given, const ArrayAccess& assumed, const Sizes
          given.alignment >= assumed.alignment;
 }
 
-/// Spares the usual call a look at its epilogue: a reduction's output has fewer axes than the operands lead
-/// to. Should a caller's have too many, planning finds that out.
-bool may_reduce(const Arguments& arguments) {
-  const int a_rank = arguments.a().shape->size();
-  const int usual = arguments.a_rows() == RowSource::dense && arguments.ragged() == Ragged::none
-                        ? std::max(a_rank, arguments.b().shape->size())
-                        : a_rank;
-  return !arguments.options().epilogue.empty() &&
-         std::ranges::any_of(arguments.outputs(),
-                             [&](const NamedArray& out) { return out.shape->size() < usual; });
-}
-
 std::int64_t first_at_least(std::span<const std::int64_t> steps, std::int64_t value) {
   return *std::lower_bound(steps.begin(), steps.end() - 1, value);
 }
 
 }  // namespace
 
-Call::Call(const Arguments& arguments) : arguments_(&arguments) {
-  const auto reductions = may_reduce(arguments) ? reductions_of(arguments) : std::span<const Reduction>{};
-  lay_out(arguments, reductions, params_);
+ResolvedCall::ResolvedCall(const BoundCall& bound, const CallSignature& signature)
+    : bound_(&bound), signature_(&signature) {
+  const std::span reductions{signature.epilogue.reductions};
+  lay_out(bound, reductions, params_);
 
   const auto first_that_holds = [](const auto& seen_as) {
     if (const std::optional<Operand> operand = seen_as(Major::k)) return *operand;
@@ -94,30 +82,38 @@ Call::Call(const Arguments& arguments) : arguments_(&arguments) {
   a_ = first_that_holds([&](Major major) { return operand_as(0, major); });
   b_ = first_that_holds([&](Major major) { return weights_as(major); });
 
-  // With one row, an (M, N) array looks like a (1, N) one. Its role and rank say which it would be with more.
-  const std::size_t first = arguments.first_input();
-  for (const BoundValue& value : arguments.values()) {
-    if (value.array < 0) continue;
-    const auto index = static_cast<std::size_t>(value.array);
-    const NamedArray& array = arguments.arrays()[index];
-    const int rank = array.shape->size() - (array.per_group ? 1 : 0);
-    accesses_[index - first] =
-        access_of(index, rank > 1 && value.role != Role::scale_b, rank > 0 && value.role != Role::scale_a);
+  std::size_t index = bound.first_input();
+  ArrayAccess* access = accesses_.data();
+  for (const BoundArray& input : bound.inputs()) {
+    // With one row, an (M, N) array looks like a (1, N) one. Its slot and rank say which it is.
+    const int rank = input.shape->size() - (input.per_group ? 1 : 0);
+    const SlotRule::PartOf part_of = rule_of(input.slot).part_of;
+    *access++ = access_of(index++, rank > 1 && part_of != SlotRule::PartOf::b,
+                          rank > 0 && part_of != SlotRule::PartOf::a);
   }
-  for (std::size_t index = arguments.first_output(); index < arguments.arrays().size(); ++index) {
-    const std::size_t output = index - arguments.first_output();
-    const Fold fold = output < reductions.size() ? reductions[output].fold : Fold::none;
-    accesses_[index - first] = fold == Fold::none ? access_of(index, true, true) : partials_of(index, fold);
+  for (const BoundArray& output : bound.outputs()) {
+    const Fold fold = reductions[output.index].fold;
+    *access++ = fold == Fold::none ? access_of(index, true, true) : partials_of(index, fold);
     reduces_ = reduces_ || fold != Fold::none;
+    ++index;
   }
 }
 
-std::optional<Operand> Call::operand_as(std::size_t index, Major major) const {
-  const NamedArray& named = arguments_->arrays()[index];
+void ResolvedCall::add_traits(CallKey& key) const {
+  const RowSource a_rows = bound_->a_rows();
+  const bool grouped = bound_->ragged() != Ragged::none;
+  key.add(a_, b_, canonical_rows(sizes().m, a_rows), sizes().n, sizes().k,
+          grouped ? sizes().batches : canonical_batches(sizes().batches), sizes().batch_rank);
+  for (const ArrayAccess& access : accesses()) key.add(access);
+  if (a_rows == RowSource::im2col) key.add(filter_of(*bound_));
+}
+
+std::optional<Operand> ResolvedCall::operand_as(std::size_t index, Major major) const {
+  const BoundArray& named = bound_->matrices()[index];
   if (major == Major::strided) {
     return Operand{named.dtype, major, static_cast<std::uint8_t>(size_of(named.dtype)), false};
   }
-  if (arguments_->a_rows() == RowSource::im2col) {
+  if (bound_->a_rows() == RowSource::im2col) {
     if (index == 0) return image_as(major);
     if (!is_matrix(params_, static_cast<int>(index) - kernels::first_weight)) return std::nullopt;
   }
@@ -127,16 +123,16 @@ std::optional<Operand> Call::operand_as(std::size_t index, Major major) const {
   const bool forward = array.*lines.stride >= lines.length &&
                        std::ranges::none_of(array.batch_strides, [](i64 stride) { return stride < 0; });
   // A group starts at any row, and so anywhere within a line that runs down the rows.
-  const bool starts_anywhere = arguments_->ragged() == Ragged::m && index == 0 && major == Major::mn;
+  const bool starts_anywhere = bound_->ragged() == Ragged::m && index == 0 && major == Major::mn;
   const std::uint8_t alignment =
       line_alignment(named, array, starts_anywhere ? 1 : array.*lines.stride, sizes());
   return Operand{named.dtype, major, std::max(alignment, static_cast<std::uint8_t>(size_of(named.dtype))),
                  forward};
 }
 
-std::optional<Operand> Call::weights_as(Major major) const {
+std::optional<Operand> ResolvedCall::weights_as(Major major) const {
   std::optional<Operand> all = operand_as(1, major);
-  if (!all || arguments_->weights() == 1) return all;
+  if (!all || bound_->weights().size() == 1) return all;
   const std::optional<Operand> second = operand_as(2, major);
   if (!second) return std::nullopt;
   all->alignment = std::min(all->alignment, second->alignment);
@@ -145,30 +141,30 @@ std::optional<Operand> Call::weights_as(Major major) const {
 }
 
 /// A convolution's input is K-major if its channels are neighbours. Its lines are its pixels.
-std::optional<Operand> Call::image_as(Major major) const {
+std::optional<Operand> ResolvedCall::image_as(Major major) const {
   if (major != Major::k || params_.arrays[0].column_stride != 1) return std::nullopt;
   const kernels::Convolution& shape = params_.convolution;
   const bool forward = (shape.x.inputs == 1 || shape.x.input_stride > 0) &&
                        (shape.y.inputs == 1 || shape.y.input_stride > 0) &&
                        (shape.images <= 1 || shape.image_stride > 0);
-  const NamedArray& named = arguments_->a();
+  const BoundArray& named = bound_->a();
   const i64 strides = shape.x.input_stride | shape.y.input_stride | shape.image_stride;
   const std::uint8_t alignment = line_alignment(named, {}, strides, sizes());
   return Operand{named.dtype, major, std::max(alignment, static_cast<std::uint8_t>(size_of(named.dtype))),
                  forward};
 }
 
-ArrayAccess Call::partials_of(std::size_t index, Fold fold) const {
+ArrayAccess ResolvedCall::partials_of(std::size_t index, Fold fold) const {
   const Array& array = params_.arrays[index];
   const Varies varies = array.column_stride == 0
                             ? Varies::by_row
                             : (array.row_stride == 0 ? Varies::by_column : Varies::by_element);
-  const DType dtype = arguments_->arrays()[index].dtype;
+  const DType dtype = bound_->matrices()[index].dtype;
   return {dtype, varies, false, static_cast<std::uint8_t>(size_of(dtype)), fold};
 }
 
-ArrayAccess Call::access_of(std::size_t index, bool one_row_varies, bool one_column_varies) {
-  const NamedArray& named = arguments_->arrays()[index];
+ArrayAccess ResolvedCall::access_of(std::size_t index, bool one_row_varies, bool one_column_varies) {
+  const BoundArray& named = bound_->matrices()[index];
   Array& array = params_.arrays[index];
   if (sizes().n <= 1 && one_column_varies) array.column_stride = 1;
   if (sizes().m <= 1 && one_row_varies) array.row_stride = std::max<i64>(sizes().n * array.column_stride, 1);
@@ -184,7 +180,7 @@ ArrayAccess Call::access_of(std::size_t index, bool one_row_varies, bool one_col
   return {named.dtype, varies, unit_stride, std::max(alignment, element)};
 }
 
-bool Call::fits(const KernelTraits& traits) const {
+bool ResolvedCall::fits(const KernelTraits& traits) const {
   const std::span inputs{traits.epilogue.inputs};
   const std::span given = accesses();
   if (given.size() != inputs.size() + traits.outputs.size()) return false;
@@ -197,19 +193,20 @@ bool Call::fits(const KernelTraits& traits) const {
          satisfies(weights_as(traits.b.major), traits.b);
 }
 
-const char* Call::operand_not_in(Major a, Major b) const {
+const char* ResolvedCall::operand_not_in(Major a, Major b) const {
   if (!operand_as(0, a)) return "a";
   return weights_as(b) ? nullptr : "b";
 }
 
-const CallParams& Call::params_for(const KernelTraits& traits) {
-  for (std::size_t index = 0; index < arguments_->first_input(); ++index) {
+const CallParams& ResolvedCall::params_for(const KernelTraits& traits) {
+  for (std::size_t index = 0; index < bound_->first_input(); ++index) {
     const Major major = index == 0 ? traits.a.major : traits.b.major;
     if (major == Major::strided || (index == 0 && traits.a_rows == RowSource::im2col)) continue;
     params_.arrays[index] = with_natural_strides(params_.arrays[index], lines_of(index, major, sizes()));
   }
   kernels::Scalar* scalar = params_.scalars;
-  for (const double number : arguments_->numbers()) {
+  for (const BoundNumber& bound : bound_->numbers()) {
+    const double number = bound.value;
     switch (traits.epilogue.real) {
       case DType::f64:
         *scalar++ = {.as_f64 = number};

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "gemm/plan/planner.hpp"
+#include "gemm/run/reducer.hpp"
+
+namespace tilewright::detail {
+
+/// A kernel plan, compiled and loaded on a device.
+class LoadedPlan {
+ public:
+  LoadedPlan(KernelPlan plan, Device device);
+
+  [[nodiscard]] const KernelPlan& plan() const { return plan_; }
+
+  void launch(ResolvedCall& call) const;
+  void launch(const CallParams& params, const LaunchContext& context) const;
+
+ private:
+  KernelPlan plan_;
+  Device device_;
+  std::unique_ptr<Launcher> launcher_;
+  std::optional<Reducer> reducer_;
+};
+
+/// The kernel for a call on a device: planned, tuned if asked, and compiled on first use, then one look-up.
+/// The reference lasts until this thread's next call.
+[[nodiscard]] const LoadedPlan& kernel_for(ResolvedCall& call, Device device);
+
+}  // namespace tilewright::detail
