@@ -22,20 +22,22 @@ def input_sets(make: Callable[[], Inputs], size_in_bytes: Callable[[Inputs], int
     return [first] + [make() for _ in range(min(max(2, count), MOST_SETS) - 1)]
 
 
-def calls_of(sets: list[Inputs]) -> list[Inputs]:
-    return sets * -(-LEAST_CALLS // len(sets))
+def calls_of(sets: list[Inputs], least_calls: int = LEAST_CALLS) -> list[Inputs]:
+    return sets * -(-least_calls // len(sets))
 
 
-def capture(contender: Contender, sets: list[Inputs]) -> torch.cuda.CUDAGraph:
+def capture(contender: Contender, sets: list[Inputs], least_calls: int = LEAST_CALLS) -> torch.cuda.CUDAGraph:
     graph = torch.cuda.CUDAGraph()
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         contender(sets[0])
         graph.capture_begin()
-        for inputs in calls_of(sets):
-            contender(inputs)
-        graph.capture_end()
+        try:
+            for inputs in calls_of(sets, least_calls):
+                contender(inputs)
+        finally:
+            graph.capture_end()
     torch.cuda.current_stream().wait_stream(stream)
     return graph
 

@@ -11,19 +11,21 @@ from typing import Any
 import numpy as np
 
 from .. import _core
-from .._core import Spec, per_group
+from .._core import Plan, Spec, per_group
+from .report import Result
 
 Call = dict[str, Any]
+Contender = Callable[[Call], list[Any]]  # Returns the outputs.
 
 
-def mapped(value: Any, function: Callable[[Any], Any]) -> Any:
+def mapped(value: Any, function: Callable[[Any], Any], *, into_groups: bool = True) -> Any:
     """A call, or a part of one, with `function` of each array or Spec in its place."""
     if isinstance(value, dict):
-        return {name: mapped(each, function) for name, each in value.items()}
+        return {name: mapped(each, function, into_groups=into_groups) for name, each in value.items()}
     if isinstance(value, list):
-        return [mapped(each, function) for each in value]
+        return [mapped(each, function, into_groups=into_groups) for each in value]
     if isinstance(value, per_group):
-        return per_group(function(value.array))
+        return per_group(function(value.array)) if into_groups else function(value)
     return function(value) if hasattr(value, "shape") else value
 
 
@@ -41,6 +43,14 @@ def run(call: Call, **keywords: Any) -> list[Any]:
     else:
         (_core.conv2d if "stride" in call else _core.gemm)(a, b, **keywords)
     return list(call["out"])
+
+
+def plan(call: Call, **keywords: Any) -> Plan:
+    keywords |= call
+    a, b = keywords.pop("a"), keywords.pop("b")
+    if "offsets" in call:
+        return _core.plan_grouped(a, b, **keywords)
+    return (_core.plan_conv2d if "stride" in call else _core.plan)(a, b, **keywords)
 
 
 def spans(call: Call) -> list[int]:
@@ -62,6 +72,8 @@ class Product:
     name: str
     origin: str  # Its file and line.
     call: Call  # Of Specs.
+    kind: str = ""
+    is_drawn: bool = False
 
     @property
     def sizes(self) -> tuple[int, int, int]:
@@ -85,7 +97,11 @@ class Product:
     @property
     def group(self) -> str:
         marks = {"offsets": "grouped", "stride": "conv", "epilogue": "fused"}
-        return " ".join([self.call["a"].dtype, *(mark for key, mark in marks.items() if key in self.call)])
+        words = [self.call["a"].dtype, *(mark for key, mark in marks.items() if key in self.call)]
+        return self.kind or " ".join(words)
+
+    def result(self, **fields: Any) -> Result:
+        return Result(self.label, self.group, self.flops, m=self.sizes[0], is_drawn=self.is_drawn, **fields)
 
 
 def extent(spec: Spec) -> int:

@@ -95,21 +95,22 @@ def _multiply(call: Call, a: Any, b: Any, scale_a: Any, scale_b: Any, out: Any) 
     return scaled(product, scale_a, scale_b)
 
 
-def row_groups(call: Call) -> Any:
-    return np.searchsorted(call["offsets"], np.arange(len(call["a"])), "right") if "offsets" in call else None
+def row_groups(ends: Any, rows: int) -> Any:
+    return np.searchsorted(ends, np.arange(rows), "right")
 
 
 def exact_outputs(call: Call) -> list[Any]:
     """In float64, though rounded to the outputs' types."""
     wide = mapped(call, lambda array: array if array is call.get("offsets") else array.astype(np.float64))
-    outputs = unfused(wide, partial(_multiply, wide), _evaluate, row_groups(call))
+    groups = row_groups(call["offsets"], len(call["a"])) if "offsets" in call else None
+    outputs = unfused(wide, partial(_multiply, wide), _evaluate, groups)
     with np.errstate(over="ignore"):
         return [_rounded(np.asarray(each), out.dtype) for each, out in zip(outputs, call["out"], strict=True)]
 
 
 def serves(call: Call) -> bool:
-    """Whether the product would go to NumPy's BLAS."""
-    return call["a"].dtype in (np.float32, np.float64) and "stride" not in call
+    """Whether the product of these Specs would go to NumPy's BLAS."""
+    return call["a"].dtype in ("f32", "f64") and "stride" not in call
 
 
 def peer(call: Call, groups: Any) -> list[Any]:

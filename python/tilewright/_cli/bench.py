@@ -2,6 +2,7 @@
 
   tilewright bench
   tilewright bench shapes.csv --device cpu --only 'decode*' --plot speed.png
+  tilewright bench --draw linear:20 --draw 'conv*' --seed 7 --save results.jsonl
 
 LIST is a table or a record, as for `tilewright warm`; without one, a few products that suit the device.
 Peers run the epilogue as separate operators, and the speed-up is over the best of them. A GPU needs torch
@@ -11,7 +12,6 @@ to hold its arrays; without that, our times include the copies to and from it.
 import argparse
 import contextlib
 import sys
-from collections.abc import Iterator
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,20 +19,24 @@ from typing import TYPE_CHECKING
 import tilewright as tw
 
 from .._bench import report, unpin_openblas
-from .._display import show_progress, show_status
+from .._display import show_status
 from .output import replacing, working
 
 if TYPE_CHECKING:  # These load NumPy, which the other commands should not wait for.
     from .._bench.products import Product
-    from .._bench.race import Race
 
 SUMMARY = "time products beside NumPy and torch"
 
 
-def _count(text: str) -> int:
+def count(text: str) -> int:
     if not (text.isdecimal() and int(text) > 0):
         raise argparse.ArgumentTypeError(f"got {text!r}; expected a whole number above 0")
     return int(text)
+
+
+def _draw(text: str) -> tuple[str, int | None]:
+    pattern, colon, number = text.partition(":")
+    return pattern, count(number) if colon else None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,15 +51,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--plot", metavar="FILE", type=Path, help="draw a chart in a .png, .svg or .pdf; needs the plot extra"
     )
     add("--only", metavar="NAME", action="append", help="the rows with this name, which may have wildcards")
-    add("--rounds", metavar="N", type=_count, help="to take the median of (default: 9, or 25 on a GPU)")
+    add("--rounds", metavar="N", type=count, help="to take the median of (default: 9, or up to 25 on a GPU)")
+    add("--draw", metavar="KIND[:N]", type=_draw, action="append", help="draw shapes of the kinds that match")
+    add("--seed", metavar="S", type=int, default=0, help="for --draw (default: 0)")
+    add("--save", metavar="FILE", type=Path, help="a new file, for a line of JSON as each row ends")
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     show_status("")
     print(f"tilewright bench: {message}", file=sys.stderr)
 
 
-def _device(name: str | None) -> tw.Device:
+def chosen_device(name: str | None) -> tw.Device:
     if name is not None:
         return tw.Device(name)
     with contextlib.suppress(tw.DeviceError):
@@ -63,7 +70,7 @@ def _device(name: str | None) -> tw.Device:
     return tw.Device("cpu")
 
 
-def _chart_format(path: Path) -> str:
+def chart_format(path: Path) -> str:
     try:
         from .._bench.chart import FORMATS
     except ImportError as error:
@@ -75,51 +82,57 @@ def _chart_format(path: Path) -> str:
     return suffix
 
 
-def _products(options: argparse.Namespace, device: tw.Device) -> list["Product"]:
-    from .._bench.products import built_in_products, read_products
+def _drawn(options: argparse.Namespace, device: tw.Device) -> list["Product"]:
+    from .._bench.draws import CPU_KINDS, GPU_KINDS, drawn_products
 
-    products = built_in_products(device) if options.list is None else read_products(options.list)
+    kinds = CPU_KINDS if device.target.has("cpu") else GPU_KINDS
+    counts: dict[str, int] = {}
+    for pattern, number in options.draw or []:
+        if not (names := [name for name in kinds if fnmatch(name, pattern)]):
+            raise tw.OptionError(f"--draw {pattern} matches no kind; {device.name} has {', '.join(kinds)}")
+        counts |= {name: number or kinds[name][1] for name in names}
+    return [
+        each for name in counts for each in drawn_products(name, kinds[name][0], counts[name], options.seed)
+    ]
+
+
+def chosen_products(options: argparse.Namespace, device: tw.Device) -> list["Product"]:
+    from .._bench.products import built_in_products, read_products
+    from .._bench.race import check_fits_in_memory
+
+    products = ([] if options.list is None else read_products(options.list)) + _drawn(options, device)
+    products = products or built_in_products(device)
     patterns = options.only or ["*"]
     for pattern in patterns:
         if not any(fnmatch(product.name, pattern) for product in products):
             names = ", ".join(dict.fromkeys(product.name for product in products if product.name))
             raise tw.OptionError(f"--only {pattern} matches no row; the names are {names or 'empty'}")
-    return [product for product in products if any(fnmatch(product.name, each) for each in patterns)]
-
-
-def _results(race: "Race", products: list["Product"]) -> Iterator[report.Result]:
-    for done, product in enumerate(products):
-
-        def show(stage: str, label: str = product.label, done: int = done) -> None:
-            show_progress(f"{stage} {label}:", done, len(products))
-
-        try:
-            result = race.measure(product, show)
-        except tw.Error as error:
-            raise tw.Error(f"{product.origin}: {error}") from error
-        finally:
-            show_status("")
-        yield result
+    products = [product for product in products if any(fnmatch(product.name, each) for each in patterns)]
+    for product in products:
+        check_fits_in_memory(product)
+    return products
 
 
 def run(options: argparse.Namespace) -> None:
     unpin_openblas()
-    from .._bench.race import Race, check_fits_in_memory
+    from .._bench.race import Race
+    from .._bench.session import measure_all
 
-    device = _device(options.device)
-    products = _products(options, device)
-    for product in products:
-        check_fits_in_memory(product)
-    chart_format = options.plot and _chart_format(options.plot)
+    device = chosen_device(options.device)
+    products = chosen_products(options, device)
+    format = options.plot and chart_format(options.plot)
     with replacing(options.plot) if options.plot else contextlib.nullcontext() as chart:
         with working("loading the peers"):
-            race = Race(device, options.rounds, _warn)
-        title = f"{device.name}: {device.model}\n{race.libraries}"
-        if race.copies:
-            title += " on the host; our times include the copies to and from the device"
-        print(f"{title}\n")
-        results = report.print_table(_results(race, products))
+            race = Race(device, options.rounds, warn)
+        if options.save:
+            options.save.touch(exist_ok=False)
+            report.save(options.save, title=race.title, seed=options.seed)
+        results = measure_all(race, dict(enumerate(products)), warn, options.save)
+        if means := report.summary(results):
+            print(f"\n{means}")
+        if failures := sum(bool(result.error) for result in results):
+            raise tw.Error(f"{failures} of {len(results)} rows failed")
         if chart:
             from .._bench.chart import plot
 
-            plot(results, title, chart, chart_format)
+            plot(results, race.title, chart, format)

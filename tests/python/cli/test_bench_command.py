@@ -1,5 +1,6 @@
 """`tilewright bench`. It checks results itself, so a row that is printed was right; no time is looked at."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ import pytest
 from machines import Machine, shown_on_a_terminal
 
 import tilewright as tw
-from tilewright._bench import chart, host_timing, race
+from tilewright._bench import chart, host_timing, race, report
 from tilewright._bench.inputs import random_call
 from tilewright._bench.products import arrays_of, built_in_products, read_products, run
 from tilewright._bench.report import Result
@@ -112,21 +113,55 @@ def test_the_built_in_lists():
     for product in *built_in_products(tw.Device("cpu")), *gpu:
         assert product.name
         assert all(isinstance(spec, tw.Spec) for spec in arrays_of(product.call))
-    assert len(read_products(Path(__file__).parents[3] / "bench" / "workloads.tsv")) == 30
 
 
-@pytest.mark.parametrize("fault", [np.nan, 1.001])
-def test_a_wrong_result_is_never_timed(fault, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("row", "place", "fault", "message"),
+    [
+        ("200,100,8", np.s_[-1], np.nan, "has a relative error of nan"),
+        ("200,100,8", np.s_[-1], 1e-3, "has a relative error"),
+        ("3000,3000,8", np.s_[1024:1088, 128:192], 0.1, "has a relative error"),  # Every tile is sampled.
+        ("200000,64,8,bf16", np.s_[-1, -1], 1, "is far off in 1 of"),  # It hardly adds to the norm.
+    ],
+)
+def test_a_wrong_result_is_never_timed_and_the_run_goes_on(row, place, fault, message, monkeypatch, capsys):
     def spoiled(call, **keywords):
         [out] = run(call, **keywords)
-        out[-1] *= fault
+        if len(out) > 40:
+            out[place] += fault
         return [out]
 
     monkeypatch.setattr(race, "run", spoiled)
-    assert main(["bench", "plain.csv", "--device", "cpu"]) == 1
+    Path("list.csv").write_text(f"name,m,n,k,dtype\nbad,{row}\ngood,40,48,64\n")
+    assert main(["bench", "list.csv", "--device", "cpu", "--rounds", "1", "--save", "saved"]) == 1
     output, errors = capsys.readouterr()
-    assert table(output) == []
-    assert "plain.csv, line 2 (small): its result has a relative error" in errors
+    assert [row[0] for row in table(output)] == ["good 40x48x64"]
+    assert f"list.csv, line 2 (bad): its result {message}" in errors
+    bad, good = report.load(Path("saved"))[1].values()
+    assert (message in bad.error, bad.microseconds, good.error, list(good.peers)) == (
+        True,
+        0,
+        "",
+        ["NumPy", "torch"],
+    )
+
+
+def test_drawn_shapes_follow_the_seed(capsys):
+    def drawn(*options):
+        assert main(["bench", "--device=cpu", "--rounds=1", *options]) == 0
+        return table(capsys.readouterr().out)
+
+    first = drawn("--draw=tiny*:2", "--seed=5", "--save=saved", "--plot=speed.svg")
+    assert [row[1] for row in first] == ["tiny-batches"] * 2
+    assert drawn("--draw=tiny*:1", "--seed=5") == first[:1] != drawn("--draw=tiny*:1", "--seed=6")
+    assert json.loads(Path("saved").read_text().splitlines()[0])["seed"] == 5
+    assert "tiny-batches" in Path("speed.svg").read_text()
+
+
+def test_the_summary():
+    results = [Result(f"row {time}", "kind", 1, time, {"a": 9, "b": 4}) for time in (1, 4, 16, 4)]
+    results.append(Result("alone", "kind", 1, 1))
+    assert report.summary(results) == "kind: geometric mean 1.000, least 0.250 (row 16), 1 of 4 under 0.95"
 
 
 def test_with_numpy_alone_and_an_ascii_terminal(monkeypatch):
@@ -157,7 +192,7 @@ def test_the_chart(capsys):
         Result("a", "f32", 10**6, 2.0, {"NumPy": 8.0, "torch": 1.0}),
         Result("b", "i8", 10**6, 5.0, {}),
     ]
-    [axes] = chart.draw(results, "").axes
+    [axes] = chart.bars(results, "").axes
     lengths = {bars.get_label(): [bar.get_width() for bar in bars] for bars in axes.containers}
     assert lengths == {"Tilewright": [0.5, 1], "torch": [1], "NumPy": [0.125]}
 
@@ -170,6 +205,8 @@ def test_the_chart(capsys):
         ("huge.csv", "huge.csv, line 3: checking it takes about"),
         ("plain.csv --device abacus", "abacus"),
         ("plain.csv --only big", "--only big matches no row; the names are small"),
+        ("--device cpu --draw fp4", "--draw fp4 matches no kind; cpu has linear, "),
+        ("plain.csv --save plain.csv", "plain.csv: File exists"),
         ("plain.csv --plot plain.csv", "expected a name that ends in"),
         ("plain.csv --plot nowhere/speed.png", "cannot write nowhere/speed.png"),
     ],
