@@ -5,12 +5,13 @@
 
 namespace tilewright {
 
-/// Element types. `boolean` (one byte) is for masks in an epilogue.
-enum class DType : std::uint8_t { f64, f32, f16, bf16, e4m3, e5m2, i8, i32, boolean };
+/// Element types. Those from `i32` on are for an epilogue's arrays and outputs; `boolean` is one byte.
+enum class DType : std::uint8_t { f64, f32, f16, bf16, e4m3, e5m2, i8, i32, boolean, i64, u8 };
 
 [[nodiscard]] constexpr int size_of(DType type) noexcept {
   switch (type) {
     case DType::f64:
+    case DType::i64:
       return 8;
     case DType::f32:
     case DType::i32:

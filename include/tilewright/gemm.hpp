@@ -47,6 +47,30 @@ struct PerGroup {
 [[nodiscard]] inline PerGroup per_group(const TensorView& array) { return {array}; }
 [[nodiscard]] inline PerGroup per_group(const Spec& array) { return {array}; }
 
+/// An integer or a float, as it was written: with i8 operands, 2 keeps the product exact and 2.0 makes it
+/// f32.
+class Number {
+ public:
+  Number() = default;
+  // NOLINTBEGIN(*-explicit-*): it stands in for a built-in number
+  template <std::integral Integer>
+  constexpr Number(Integer value)
+      : real_(static_cast<double>(value)), whole_(static_cast<std::int64_t>(value)), is_integer_(true) {}
+  template <std::floating_point Float>
+  constexpr Number(Float value) : real_(static_cast<double>(value)), whole_(0), is_integer_(false) {}
+  constexpr operator double() const { return real_; }
+  // NOLINTEND(*-explicit-*)
+
+  [[nodiscard]] constexpr std::optional<std::int64_t> integer() const {
+    return is_integer_ ? std::optional{whole_} : std::nullopt;
+  }
+
+ private:
+  double real_;
+  std::int64_t whole_;
+  bool is_integer_;
+};
+
 /// A number or an array that the epilogue reads. Planning also takes a Spec.
 using Value = std::variant<std::int64_t, double, TensorView, Spec, PerGroup>;
 
@@ -66,9 +90,9 @@ struct TuneProgress {
 /// `acc = alpha * scale_a * scale_b * (a @ b) + beta * c`, and the outputs are `epilogue` of that.
 struct GemmOptions {
   std::optional<Value> c{};
-  double alpha = 1;
+  Number alpha = 1;
   /// 1 when `c` is given. With 0, `c` is not read.
-  std::optional<double> beta{};
+  std::optional<Number> beta{};
   std::string epilogue{};
   std::vector<Argument> args{};
   /// A number, or an array shaped (M, 1).

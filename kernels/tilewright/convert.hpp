@@ -1,4 +1,4 @@
-// Conversions between storage types and the types of arithmetic: f32, f64 and i32.
+// Conversions between storage types and the types of arithmetic: f32, f64, i32 and i64.
 //
 // All round once, to nearest even. The 8-bit floats and the integers saturate, infinities included.
 // NaN stays NaN, or becomes 0 in an integer.
@@ -21,7 +21,11 @@ template <class Stored>
 using Raw = typename RawOf<Stored>::Type;
 
 template <class T>
-inline constexpr bool is_integer = is_same<T, i8> || is_same<T, i32>;
+inline constexpr bool is_integer = is_same<T, i8> || is_same<T, u8> || is_same<T, i32> || is_same<T, i64>;
+template <class T>
+inline constexpr T highest = static_cast<T>(is_same<T, u8> ? 255 : ~u64{} >> (65 - (8 * sizeof(T))));
+template <class T>
+inline constexpr T lowest = static_cast<T>(is_same<T, u8> ? 0 : -highest<T> - 1);
 template <class T>
 inline constexpr bool is_float8 = is_same<T, e4m3> || is_same<T, e5m2>;
 template <class T>
@@ -104,25 +108,35 @@ TW_INLINE Like<f32, V> to_f32_for_rounding(V x) {
   }
 }
 
+/// In i32 lanes, unless `Stored` is i64.
 template <class Stored, class V>
-TW_INLINE Like<i32, V> to_integer(V x) {
+TW_INLINE auto to_integer(V x) {
   using T = Lane<V>;
-  using I = Like<i32, V>;
-  constexpr i32 highest = is_same<Stored, i8> ? 127 : 0x7fffffff;
-  const V low = splat<V>(static_cast<T>(-highest - 1));
-  x = x < low ? low : x;
-  if constexpr (is_same<T, i32>) {
-    return x > highest ? splat<V>(highest) : x;
+  using Whole = decltype(Stored{} + i32{});
+  if constexpr (is_integer<T> && is_same<Stored, i64>) {
+    return lane_cast<i64>(x);
+  } else if constexpr (is_same<T, i64>) {
+    // By halves, since compilers compare the lanes of a vector that is wider than a register one by one.
+    const auto lower = lane_cast<i32>(x);
+    const auto upper = lane_cast<i32>(lane_cast<u64>(x) >> 32);
+    return to_integer<Stored>(upper == lower >> 31 ? lower : (upper >> 31) ^ highest<i32>);
   } else {
-    // As an f32 the highest i32 is out of range, so saturation comes after the conversion.
-    const V high = splat<V>(static_cast<T>(highest));
-    const V one = splat<V>(1);
-    const V inside = x < high ? x : V{};
-    const I whole = lane_cast<i32>(inside);
-    const V rest = inside - lane_cast<T>(whole);
-    const V tie = T{0.5} - (lane_cast<T>(whole & 1) * (is_same<T, f32> ? T{0x1p-25} : T{0x1p-54}));
-    const V step = (rest > tie ? one : V{}) - (rest < -tie ? one : V{});
-    return whole + lane_cast<i32>(step) + (lane_cast<i32>(x >= high ? one : V{}) * highest);
+    const V low = splat<V>(static_cast<T>(lowest<Stored>));
+    const V high = splat<V>(static_cast<T>(highest<Stored>));
+    x = x < low ? low : x;
+    if constexpr (is_same<T, i32>) {
+      return x > high ? high : x;
+    } else {
+      // As a float the highest integer may be out of range, so saturation comes after the conversion.
+      const V one = splat<V>(1);
+      const V inside = x < high ? x : V{};
+      const auto whole = lane_cast<Whole>(inside);
+      const V rest = inside - lane_cast<T>(whole);
+      const V tie = T{0.5} - (lane_cast<T>(whole & 1) * (is_same<T, f32> ? T{0x1p-25} : T{0x1p-54}));
+      const V step = (rest > tie ? one : V{}) - (rest < -tie ? one : V{});
+      return whole + lane_cast<Whole>(step) +
+             (lane_cast<Whole>(x >= high ? one : V{}) * Whole{highest<Stored>});
+    }
   }
 }
 
@@ -223,7 +237,7 @@ TW_INLINE Like<Real, R> widen_lanes(R raw) {
   } else if constexpr (is_same<Stored, boolean>) {
     const auto bytes = lane_cast<i32>(raw);
     return lane_cast<Real>((bytes + 255) >> 8);  // Any byte but zero is true.
-  } else if constexpr (is_same<Stored, i8>) {
+  } else if constexpr (sizeof(Stored) == 1) {
     return lane_cast<Real>(lane_cast<i32>(raw));
   } else {
     return lane_cast<Real>(raw);

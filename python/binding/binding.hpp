@@ -17,6 +17,7 @@ void bind_builds(nb::module_& module);
 void bind_settings(nb::module_& module);
 void bind_specs(nb::module_& module);
 void bind_products(nb::module_& module);
+void bind_epilogues(nb::module_& module);
 void bind_plans(nb::module_& module);
 void bind_warm(nb::module_& module);
 void bind_cache(nb::module_& module);

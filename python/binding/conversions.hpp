@@ -17,7 +17,7 @@
 
 namespace tilewright::detail {
 
-constexpr std::string_view any_dtype = "one of f64, f32, f16, bf16, e4m3, e5m2, i8, i32 and bool";
+constexpr std::string_view any_dtype = "one of f64, f32, f16, bf16, e4m3, e5m2, i8, u8, i32, i64 and bool";
 
 /// "`name` is <the value>; expected `expected`".
 [[nodiscard]] std::string mismatch(std::string_view name, nb::handle value, std::string_view expected);

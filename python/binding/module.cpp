@@ -19,6 +19,7 @@ NB_MODULE(_core, module) {
   bind_settings(module);
   bind_specs(module);
   bind_products(module);
+  bind_epilogues(module);
   bind_plans(module);
   bind_warm(module);
   bind_cache(module);

@@ -17,7 +17,9 @@ COMMON_NAMES = {
     "e4m3": "float8_e4m3fn",
     "e5m2": "float8_e5m2",
     "i8": "int8",
+    "u8": "uint8",
     "i32": "int32",
+    "i64": "int64",
     "boolean": "bool",
 }
 _OUR_NAMES = {common: ours for ours, common in COMMON_NAMES.items()} | {ours: ours for ours in COMMON_NAMES}

@@ -455,3 +455,24 @@ class Settings:
     def cutlass_dir(self, value: _Path | None) -> None: ...
 
 settings: Settings
+
+def epilogue_graph(
+    text: str, dtype: Any, weights: int, args: dict[str, Any], scaled: bool = False
+) -> tuple[list[tuple[str, tuple[int, ...], bool, Any]], list[tuple[int, str, str | None, tuple[int, ...]]]]:
+    """The checked graph of an epilogue: its nodes, operands first and none unused, and its outputs.
+
+    `dtype` is the type of `a`. `args` maps each name to an array's type, or to `int` or `float` for a number.
+    `scaled` says that a scale, or a float alpha, beta or c, makes the `acc` of an i8 product a float.
+
+    A node is `(operation, operands, is_integer, value)`, where `operands` are positions in the list:
+
+    - "acc", "argument" and "literal" have no operands. `value` is the weight's index, the name, or the number.
+    - "cast" has one, and `value` names the type.
+    - The others are "+", "-", "*", "divide", "negate", "<", "<=", ">", ">=", "==", "!=" and the language's
+      functions, with every operand given: `clamp` has become "maximum" and "minimum".
+
+    Integers are exact in 64 bits, and a comparison is the integer 1 or 0.
+
+    An output is `(node, default type, reduction, axes)`. It is the node's value, broadcast to the product's
+    shape and then, if `reduction` names a function, reduced over `axes` as written, or over all if there are none.
+    """

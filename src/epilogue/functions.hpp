@@ -1,24 +1,34 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
+#include <span>
 #include <string_view>
+
+#include <tilewright/gemm/epilogue/access.hpp>
+#include "epilogue/interval.hpp"
 
 namespace tilewright::detail {
 
-/// A function of the epilogue language. Parameters are named as in torch.
+using kernels::Fold;
+using Intervals = std::span<const Interval>;
+
+/// A function of the epilogue language. Parameters are named as in torch. Its device code has the same name,
+/// in <tilewright/math/functions.hpp>.
 struct Function {
   std::string_view name;
   /// Roughly its instructions.
   int cost;
-  /// Integer operands give an integer.
-  bool keeps_integers = false;
   std::array<std::string_view, 3> parameters{"input"};
   std::size_t required = 1;
+  /// If integers give an integer: its range, from those of the operands other than a `condition`.
+  Interval (*range)(Intervals) = nullptr;
+  Fold fold = Fold::none;
 };
 
-inline constexpr std::array<Function, 22> functions{{
-    {.name = "relu", .cost = 1, .keeps_integers = true},
+inline constexpr auto functions = std::to_array<Function>({
+    {.name = "relu", .cost = 1, .range = [](Intervals x) { return larger_of(x[0], {0, 0}); }},
     {.name = "leaky_relu", .cost = 2, .parameters = {"input", "negative_slope"}},
     {.name = "gelu", .cost = 19, .parameters = {"input", "approximate"}},
     {.name = "gelu_tanh", .cost = 7},
@@ -31,22 +41,48 @@ inline constexpr std::array<Function, 22> functions{{
     {.name = "log", .cost = 28},
     {.name = "sqrt", .cost = 11},
     {.name = "rsqrt", .cost = 4},
-    {.name = "abs", .cost = 1, .keeps_integers = true},
-    {.name = "minimum", .cost = 1, .keeps_integers = true, .parameters = {"input", "other"}, .required = 2},
-    {.name = "maximum", .cost = 1, .keeps_integers = true, .parameters = {"input", "other"}, .required = 2},
-    {.name = "clamp", .cost = 2, .keeps_integers = true, .parameters = {"input", "min", "max"}},
+    {.name = "abs", .cost = 1, .range = [](Intervals x) { return larger_of(x[0], negated(x[0])); }},
+    {.name = "minimum",
+     .cost = 1,
+     .parameters = {"input", "other"},
+     .required = 2,
+     .range = [](Intervals x) { return smaller_of(x[0], x[1]); }},
+    {.name = "maximum",
+     .cost = 1,
+     .parameters = {"input", "other"},
+     .required = 2,
+     .range = [](Intervals x) { return larger_of(x[0], x[1]); }},
+    {.name = "clamp", .cost = 2, .parameters = {"input", "min", "max"}},
     {.name = "where",
      .cost = 1,
-     .keeps_integers = true,
      .parameters = {"condition", "input", "other"},
-     .required = 3},
+     .required = 3,
+     .range = [](Intervals x) { return either(x[0], x[1]); }},
     {.name = "cast", .cost = 2, .parameters = {"input", "dtype"}, .required = 2},
-    {.name = "sum", .cost = 3, .keeps_integers = true, .parameters = {"input", "axis"}},
-    {.name = "amax", .cost = 3, .keeps_integers = true, .parameters = {"input", "axis"}},
-    {.name = "amin", .cost = 3, .keeps_integers = true, .parameters = {"input", "axis"}},
-}};
+    {.name = "sum",
+     .cost = 3,
+     .parameters = {"input", "axis"},
+     .range = [](Intervals /*x*/) { return any_i64; },
+     .fold = Fold::sum},
+    {.name = "amax",
+     .cost = 3,
+     .parameters = {"input", "axis"},
+     .range = [](Intervals x) { return x[0]; },
+     .fold = Fold::amax},
+    {.name = "amin",
+     .cost = 3,
+     .parameters = {"input", "axis"},
+     .range = [](Intervals x) { return x[0]; },
+     .fold = Fold::amin},
+});
 
-inline constexpr int division_cost = 10;
+/// The operator `/`.
+inline constexpr Function division{.name = "divide", .cost = 10, .parameters = {"input", "other"}};
 inline constexpr double default_negative_slope = 0.01;
+
+[[nodiscard]] inline const Function* find_function(std::string_view name) {
+  const auto* found = std::ranges::find(functions, name, &Function::name);
+  return found == functions.end() ? nullptr : found;
+}
 
 }  // namespace tilewright::detail

@@ -1,18 +1,22 @@
+// An epilogue as a graph of typed values.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
-#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "epilogue/epilogue.hpp"
+#include <tilewright/gemm/epilogue/access.hpp>
+#include "epilogue/interval.hpp"
 
 namespace tilewright::detail {
 
-/// `call` is a function of <tilewright/math/functions.hpp>; `arithmetic` and `comparison` are C++ operators.
+using kernels::Fold;
+
+struct Function;
+
 enum class Operation : std::uint8_t {
   product,
   input,
@@ -26,45 +30,54 @@ enum class Operation : std::uint8_t {
   reduction
 };
 
+/// What an output is reduced over, if it is.
+struct Reduction {
+  Fold fold = Fold::none;
+  std::vector<int> axes{};  ///< As they were written. None stands for all.
+};
+
 /// A position in `Graph::nodes`.
 using NodeId = std::size_t;
 
 struct Node {
   Operation operation = Operation::literal;
-  /// The operator or function. Always one of the library's own strings.
+  /// The operator of `arithmetic` or a `comparison`. Always one of the library's own strings.
   std::string_view symbol{};
+  const Function* function = nullptr;  ///< Of a call or a reduction.
   std::vector<NodeId> operands{};
-  int index = 0;            ///< Of a product, input or scalar.
-  double value = 0;         ///< Of a literal.
-  DType type = DType::f32;  ///< Of a cast.
-  /// Turns integer arithmetic into f32 arithmetic.
-  bool brings_float = false;
+  int index = 0;               ///< Of a product, input or scalar.
+  double value = 0;            ///< Of a float literal. An integer literal is its range.
+  DType cast_to = DType::f32;  ///< Of a cast.
+  Reduction reduction{};
+  /// The value's type in the language: an integer in this range or, without one, a float.
+  std::optional<Interval> range{};
+  /// What the kernel computes it in: the epilogue's float type, i32 or i64. See `choose_arithmetic`.
+  DType held_as = DType::f32;
   int cost = 0;
   /// An identifier for the value in generated code, if it deserves one.
   std::string label{};
-  /// Where a literal or a reduction is in the epilogue's text.
-  std::string_view place{};
-  Reduction reduction{};
+
+  /// Whether that operand is only tested against zero.
+  [[nodiscard]] bool is_condition(std::size_t operand) const;
 };
 
 /// Operands come before their users.
 struct Graph {
   std::vector<Node> nodes;
   std::vector<NodeId> outputs;
-  /// What each name means now.
-  std::map<std::string, NodeId, std::less<>> names;
 
+  /// Infers the range of a node that has operands.
   NodeId add(Node node);
   NodeId add_arithmetic(std::string_view symbol, NodeId left, NodeId right);
+
+  /// The ranges of a node's operands other than conditions, if all are integers.
+  [[nodiscard]] std::optional<std::vector<Interval>> operand_ranges(const Node& node) const;
+
+  /// What a kernel stores or reduces for an output. The store itself does an outermost cast.
+  [[nodiscard]] NodeId stored_value(std::size_t output) const;
 
   /// How often each node is used on the way to an output: 0 for those that do not matter.
   [[nodiscard]] std::vector<int> use_counts() const;
 };
-
-/// Adds the statements of `text` to a graph that already names the accumulators and arguments.
-void parse_epilogue(std::string_view text, Graph& graph);
-
-/// The statements of `Epilogue::apply`.
-[[nodiscard]] std::string print_graph(const Graph& graph, DType real);
 
 }  // namespace tilewright::detail

@@ -1,4 +1,6 @@
 // A recursive-descent parser for the part of Python's grammar that epilogues use.
+#include "epilogue/parse.hpp"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -12,7 +14,6 @@
 #include <tilewright/errors.hpp>
 
 #include "epilogue/functions.hpp"
-#include "epilogue/graph.hpp"
 #include "epilogue/tokens.hpp"
 #include "support/text.hpp"
 
@@ -49,11 +50,6 @@ std::optional<std::string_view> alternative_to(std::string_view text) {
   return std::nullopt;
 }
 
-const Function* find_function(std::string_view name) {
-  const auto* found = std::ranges::find(functions, name, &Function::name);
-  return found == functions.end() ? nullptr : found;
-}
-
 /// One argument of a call: a value, a string, axes, or `None`.
 struct Argument {
   Token first;
@@ -65,7 +61,8 @@ using Arguments = std::array<std::optional<Argument>, 3>;
 // NOLINTBEGIN(misc-no-recursion): bounded by max_nesting
 class Parser {
  public:
-  Parser(std::string_view text, Graph& graph) : text_(text), tokens_(tokenize(text)), graph_(graph) {}
+  Parser(std::string_view text, Scope names, Graph& graph)
+      : text_(text), tokens_(tokenize(text)), names_(std::move(names)), graph_(graph) {}
 
   void program() {
     skip_separators();
@@ -83,6 +80,7 @@ class Parser {
     skip_separators();
     if (peek().kind != TokenKind::end)
       fail(peek(), "nothing may follow the outputs; separate outputs with ','");
+    check_reductions_are_last();
   }
 
  private:
@@ -131,6 +129,19 @@ class Parser {
                                        ends ? "the end" : fmt::format("'{:.40}'", token.text)));
   }
 
+  /// A reduction's value exists only once the whole product does.
+  void check_reductions_are_last() const {
+    for (const Node& node : graph_.nodes) {
+      for (const NodeId operand : node.operands) {
+        const auto found = reductions_.find(operand);
+        if (found == reductions_.end()) continue;
+        fail(found->second,
+             "a reduction can only be an output, as in 'y, amax(y, axis=-1)'; nothing may be computed from "
+             "it");
+      }
+    }
+  }
+
   void assignment() {
     const Token name = take();
     if (is_reserved_word(name.text)) fail(name, fmt::format("'{}' cannot be assigned to", name.text));
@@ -138,7 +149,7 @@ class Parser {
     const NodeId value = expression();
     std::string& label = graph_.nodes[value].label;
     if (label.empty()) label = fmt::format("v{}_{}", value, name.text);
-    graph_.names.insert_or_assign(std::string{name.text}, value);
+    names_.insert_or_assign(std::string{name.text}, value);
   }
 
   /// Whether the outputs are a tuple in brackets, not an expression that starts with a bracket.
@@ -190,7 +201,7 @@ class Parser {
       if (accept("*")) {
         left = graph_.add_arithmetic("*", left, factor());
       } else if (accept("/")) {
-        left = add_call({.name = "divide", .cost = division_cost}, {left, factor()});
+        left = add_call(division, {left, factor()});
       } else {
         return left;
       }
@@ -211,10 +222,7 @@ class Parser {
     if (peek().kind != TokenKind::number) {
       return graph_.add({.operation = Operation::negate, .operands = {factor()}});
     }
-    // Folded, so that the lowest i32 can be written. Python's integer -0 is 0.
-    Node negated = number(take());
-    negated.value = negated.brings_float ? -negated.value : 0 - negated.value;
-    return graph_.add(std::move(negated));
+    return graph_.add(number(take(), "-"));  // Folded, so that the lowest i64 can be written.
   }
 
   NodeId atom() {
@@ -226,35 +234,37 @@ class Parser {
     return inner;
   }
 
-  [[nodiscard]] Node number(const Token& token) const {
-    std::string digits{token.text};
+  [[nodiscard]] Node number(const Token& token, std::string digits = "") const {
+    digits += token.text;
     std::erase(digits, '_');
     double value = 0;
     const char* last = std::to_address(digits.end());
+    std::int64_t whole = 0;
+    if (const auto read = std::from_chars(digits.data(), last, whole);
+        read.ptr == last && read.ec == std::errc{})
+      return {.range = Interval{whole, whole}};
     const auto [end, error] = std::from_chars(digits.data(), last, value);
     if (end != last) fail(token, fmt::format("'{:.40}' is not a decimal number", token.text));
     if (error != std::errc{}) fail(token, fmt::format("{:.40} is beyond the range of f64", token.text));
-    return {.value = value,
-            .brings_float = digits.find_first_of(".eE") != std::string::npos,
-            .place = token.text};
+    return {.value = value};
   }
 
-  NodeId add_float(double value) { return graph_.add({.value = value, .brings_float = true}); }
+  NodeId add_float(double value) { return graph_.add({.value = value}); }
 
   NodeId variable(const Token& name) {
-    if (const auto found = graph_.names.find(name.text); found != graph_.names.end()) return found->second;
+    if (const auto found = names_.find(name.text); found != names_.end()) return found->second;
     if (name.text == "inf") return add_float(std::numeric_limits<double>::infinity());
     if (name.text == "nan") return add_float(std::numeric_limits<double>::quiet_NaN());
     if (name.text == "True" || name.text == "False")
-      return graph_.add({.value = name.text == "True" ? 1.0 : 0.0});
+      return graph_.add({.range = name.text == "True" ? Interval{1, 1} : Interval{0, 0}});
     if (find_function(name.text) != nullptr) {
       fail(name, fmt::format("'{0}' is a function; call it, as in {0}(acc)", name.text));
     }
     if (name.text == "not") fail_if_lacking(name, {});
     if (peek().text == ".") unexpected("an operator");
     std::vector<std::string> known;
-    known.reserve(graph_.names.size());
-    for (const auto& entry : graph_.names) known.push_back(entry.first);
+    known.reserve(names_.size());
+    for (const auto& entry : names_) known.push_back(entry.first);
     fail(name, fmt::format("unknown name '{:.40}'; did you mean '{}'? The names are {}, and args adds more",
                            name.text, nearest_name(name.text, known), join(known, ", ")));
   }
@@ -277,11 +287,11 @@ class Parser {
   int axis() {
     const bool negative = accept("-");
     const Token token = peek();
-    const Node digits = token.kind == TokenKind::number ? number(token) : Node{.brings_float = true};
-    if (digits.brings_float || digits.value > max_axis)
-      unexpected("an axis such as -1, a tuple of them, or None");
+    const std::optional<Interval> whole =
+        token.kind == TokenKind::number ? number(token).range : std::nullopt;
+    if (!whole || whole->low > max_axis) unexpected("an axis such as -1, a tuple of them, or None");
     take();
-    return static_cast<int>(negative ? -digits.value : digits.value);
+    return static_cast<int>(negative ? -whole->low : whole->low);
   }
 
   std::vector<int> axes() {
@@ -334,9 +344,8 @@ class Parser {
 
   NodeId add_call(const Function& function, std::vector<NodeId> operands) {
     return graph_.add({.operation = Operation::call,
-                       .symbol = function.name,
+                       .function = &function,
                        .operands = std::move(operands),
-                       .brings_float = !function.keeps_integers,
                        .cost = function.cost});
   }
 
@@ -351,11 +360,8 @@ class Parser {
     } catch (const DTypeError& error) {
       fail(type_name, error.what());
     }
-    return graph_.add({.operation = Operation::cast,
-                       .operands = {input},
-                       .type = type,
-                       .brings_float = is_float(type),
-                       .cost = cast.cost});
+    return graph_.add(
+        {.operation = Operation::cast, .operands = {input}, .cast_to = type, .cost = cast.cost});
   }
 
   NodeId add_clamp(const Token& name, NodeId input, const Arguments& given) {
@@ -389,13 +395,14 @@ class Parser {
       }
     }
     const auto& second = given[1];
-    for (const Fold fold : {Fold::sum, Fold::amax, Fold::amin}) {
-      if (function.name != to_string(fold)) continue;
-      return graph_.add({.operation = Operation::reduction,
-                         .operands = values,
-                         .cost = function.cost,
-                         .place = name.text,
-                         .reduction = {fold, second ? second->axes : std::vector<int>{}}});
+    if (function.fold != Fold::none) {
+      const NodeId id = graph_.add({.operation = Operation::reduction,
+                                    .function = &function,
+                                    .operands = values,
+                                    .reduction = {function.fold, second ? second->axes : std::vector<int>{}},
+                                    .cost = function.cost});
+      reductions_.emplace(id, name);
+      return id;
     }
     if (function.name == "clamp") return add_clamp(name, values.front(), given);
     if (function.name == "cast" && second) return add_cast(function, values.front(), second->first);
@@ -406,7 +413,9 @@ class Parser {
 
   std::string_view text_;
   std::vector<Token> tokens_;
+  Scope names_;
   Graph& graph_;
+  std::map<NodeId, Token> reductions_;
   std::size_t next_ = 0;
   int nesting_ = 0;
 };
@@ -414,6 +423,8 @@ class Parser {
 
 }  // namespace
 
-void parse_epilogue(std::string_view text, Graph& graph) { Parser{text, graph}.program(); }
+void parse_epilogue(std::string_view text, Scope names, Graph& graph) {
+  Parser{text, std::move(names), graph}.program();
+}
 
 }  // namespace tilewright::detail

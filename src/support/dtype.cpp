@@ -11,8 +11,8 @@
 namespace tilewright {
 namespace {
 
-constexpr std::array<std::string_view, 9> names{"f64",  "f32", "f16", "bf16",   "e4m3",
-                                                "e5m2", "i8",  "i32", "boolean"};
+constexpr std::array<std::string_view, 11> names{"f64", "f32", "f16",     "bf16", "e4m3", "e5m2",
+                                                 "i8",  "i32", "boolean", "i64",  "u8"};
 
 }  // namespace
 

@@ -59,6 +59,8 @@ MapElement detail::map_element(DType dtype) {
       return MapElement::bf16;
     case DType::i32:
       return MapElement::i32;
+    case DType::i64:
+      return MapElement::i64;
     default:
       return MapElement::u8;
   }

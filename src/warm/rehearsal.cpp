@@ -50,6 +50,8 @@ std::vector<std::byte> random_block(DType type, std::size_t bytes) {
       return random_block<kernels::e5m2>(bytes, -1, 1);
     case DType::i32:
       return random_block<kernels::i32>(bytes, -100, 100);
+    case DType::i64:
+      return random_block<kernels::i64>(bytes, -100, 100);
     case DType::i8:
       return random_block<kernels::i8>(bytes, -100, 100);
     default:

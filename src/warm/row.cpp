@@ -73,6 +73,8 @@ DType to_type(std::string_view name, std::string_view text) {
                                                                               {"bfloat16", DType::bf16},
                                                                               {"int8", DType::i8},
                                                                               {"int32", DType::i32},
+                                                                              {"int64", DType::i64},
+                                                                              {"uint8", DType::u8},
                                                                               {"float8_e4m3fn", DType::e4m3},
                                                                               {"float8_e5m2", DType::e5m2}});
   const std::string lower = lower_case(text);
@@ -150,7 +152,8 @@ class Row {
     refuse(column, cell(column), "a whole number such as 4096");
   }
 
-  [[nodiscard]] std::optional<double> number(std::string_view column) const {
+  [[nodiscard]] std::optional<Number> number(std::string_view column) const {
+    if (const auto whole = to_number<std::int64_t>(cell(column))) return *whole;
     const std::optional<double> value = to_number<double>(cell(column));
     if (!value && !cell(column).empty()) refuse(column, cell(column), "a number such as 0.5");
     return value;

@@ -27,11 +27,12 @@ struct Array {
   i64 batch_strides[max_batch_axes];
 };
 
-/// Holds the member of the epilogue's `Real` type.
+/// Holds the member that the epilogue reads.
 union Scalar {
   f64 as_f64;
   f32 as_f32;
   i32 as_i32;
+  i64 as_i64;
 };
 
 struct Sizes {

@@ -1,4 +1,4 @@
-// Selection, division and roots. `V` is f32, f64 or i32, or a vector of one of them.
+// Selection, division and roots. `V` is f32, f64, i32 or i64, or a vector of one of them.
 //
 // On NVIDIA GPUs the compiler's own division and square root call a subroutine for rare operands, and any
 // call in a kernel serialises its wgmma instructions. So these start from the hardware's approximations.
@@ -48,6 +48,18 @@ TW_INLINE V truth(Mask holds) {
   return holds ? splat<V>(1) : V{};
 }
 
+/// i64 arithmetic that may overflow is done on these, as in `wrapped(bits(x) * bits(y))`: only unsigned
+/// overflow is defined.
+template <class V>
+TW_INLINE Like<u64, V> bits(V x) {
+  return lane_cast<u64>(x);
+}
+
+template <class U>
+TW_INLINE Like<i64, U> wrapped(U x) {
+  return lane_cast<i64>(x);
+}
+
 template <class V>
 TW_INLINE V where(V condition, V chosen, V otherwise) {
   return condition != V{} ? chosen : otherwise;
@@ -55,7 +67,7 @@ TW_INLINE V where(V condition, V chosen, V otherwise) {
 
 template <class V>
 TW_INLINE V abs(V x) {
-  if constexpr (is_same<Lane<V>, i32>) {
+  if constexpr (is_same<Lane<V>, i32> || is_same<Lane<V>, i64>) {
     return x < 0 ? -x : x;
 #if TW_PTX_ARCH
   } else if constexpr (is_single<V>) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <tilewright/convert.hpp>
+#include <tilewright/gemm/epilogue/values.hpp>
 #include <tilewright/math/basic.hpp>
 #include <tilewright/math/elementary.hpp>
 

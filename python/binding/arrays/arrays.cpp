@@ -59,15 +59,17 @@ Device device_of(DLDevice device, std::string_view name) {
 }
 
 std::optional<DType> dtype_of(DLDataType type) {
-  constexpr std::array<std::pair<DLDataTypeCode, DType>, 9> codes{{{kDLBfloat, DType::bf16},
-                                                                   {kDLFloat, DType::f32},
-                                                                   {kDLFloat, DType::f16},
-                                                                   {kDLFloat, DType::f64},
-                                                                   {kDLFloat8_e4m3fn, DType::e4m3},
-                                                                   {kDLFloat8_e5m2, DType::e5m2},
-                                                                   {kDLInt, DType::i8},
-                                                                   {kDLInt, DType::i32},
-                                                                   {kDLBool, DType::boolean}}};
+  constexpr std::array<std::pair<DLDataTypeCode, DType>, 11> codes{{{kDLBfloat, DType::bf16},
+                                                                    {kDLFloat, DType::f32},
+                                                                    {kDLFloat, DType::f16},
+                                                                    {kDLFloat, DType::f64},
+                                                                    {kDLFloat8_e4m3fn, DType::e4m3},
+                                                                    {kDLFloat8_e5m2, DType::e5m2},
+                                                                    {kDLInt, DType::i8},
+                                                                    {kDLInt, DType::i32},
+                                                                    {kDLInt, DType::i64},
+                                                                    {kDLUInt, DType::u8},
+                                                                    {kDLBool, DType::boolean}}};
   for (const auto& [code, dtype] : codes) {
     if (type.code == code && type.bits == 8 * size_of(dtype) && type.lanes == 1) return dtype;
   }

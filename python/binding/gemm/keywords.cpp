@@ -42,7 +42,7 @@ ProductFunction::ProductFunction(const char* name, Job job, RowSource a_rows, Ra
   add_slot(Slot::out);
   add(Extra::stream, "stream", "None");
   if (job != Job::call_plan) {
-    add(Slot::alpha, "alpha", "1.0");
+    add(Slot::alpha, "alpha", "1");
     add_slot(Slot::beta);
     add(Extra::device, "device", "None");
     std::size_t number = Parameter::first_flag;

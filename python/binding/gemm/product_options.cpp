@@ -53,6 +53,13 @@ nb::object as_keyword(const Value& value) {
   return nb::cast(Spec{std::get<Spec>(value)});
 }
 
+Number to_factor(nb::handle value, std::string_view name) {
+  const std::optional<Value> number = as_number(value, name);
+  if (!number) throw DTypeError(mismatch(name, value, "a number on the host"));
+  const auto* whole = std::get_if<std::int64_t>(&*number);
+  return whole != nullptr ? Number{*whole} : Number{std::get<double>(*number)};
+}
+
 void show_tuning(TuneProgress progress) {
   const nb::gil_scoped_acquire held;
   python_function("tilewright._display", "show_progress")("tuning", progress.done, progress.total);
@@ -93,8 +100,8 @@ void read_flags(const Keywords& given, std::size_t weights, GemmOptions& options
     options.epilogue = epilogue_text(value, given[Slot::args], weights);
   });
   if (options.tune) options.on_tune_progress = show_tuning;
-  if (const nb::handle alpha = given[Slot::alpha]) options.alpha = to_real(alpha, "alpha");
-  if (const nb::handle beta = given[Slot::beta]) options.beta = to_real(beta, "beta");
+  if (const nb::handle alpha = given[Slot::alpha]) options.alpha = to_factor(alpha, "alpha");
+  if (const nb::handle beta = given[Slot::beta]) options.beta = to_factor(beta, "beta");
   if (const nb::handle device = given[Extra::device]) options.device = to_device(device);
   if (const nb::handle target = given[Extra::target]) options.target = to_target(target);
 }

@@ -60,11 +60,10 @@ struct Integer {
   DType same_size;
 };
 
-constexpr std::array<Integer, 6> integers{{{"uint8", MapElement::u8, DType::i8},
-                                           {"int16", MapElement::u16, DType::f16},
+constexpr std::array<Integer, 4> integers{{{"int16", MapElement::u16, DType::f16},
                                            {"uint16", MapElement::u16, DType::f16},
                                            {"uint32", MapElement::u32, DType::i32},
-                                           {"int64", MapElement::i64, DType::f64},
+
                                            {"uint64", MapElement::u64, DType::f64}}};
 
 RawTensor raw_tensor(nb::handle array, int interleave) {

@@ -96,12 +96,20 @@ class Supplier {
   std::vector<GemmSpec::Entry>::const_iterator next_;
 };
 
-/// Exact integer arithmetic was planned on integer numbers, so it cannot take a fraction.
-void check_numbers(const KernelTraits& traits, const BoundCall& call) {
+/// Whether the planned kernel can take the call's numbers: one that it holds as an integer must be in range.
+bool takes_numbers(const CallSignature& planned, const BoundCall& call) {
+  const Node* node = planned.epilogue.graph.nodes.data();
   for (const BoundNumber& number : call.numbers()) {
-    if (traits.epilogue.real == DType::i32 && !number.integer)
-      throw DTypeError(fmt::format("{} is not a 32-bit integer; the plan expects one", number.name));
+    while (node->operation != Operation::scalar) ++node;
+    const Node& scalar = *node++;
+    if (is_float(scalar.held_as)) continue;
+    const Interval range = scalar.range.value_or(any_i64);
+    if (const auto whole = number.value.integer(); whole && Interval{*whole, *whole}.within(range)) continue;
+    if (std::ranges::all_of(planned.output_types, is_float)) return false;
+    throw DTypeError(fmt::format("{} is not a {}-bit integer; the plan expects one", number.name,
+                                 range == any_i64 ? 64 : 32));
   }
+  return true;
 }
 
 const LoadedPlan& planned_kernel(const PlanState& plan, ResolvedCall& call, Device device) {
@@ -110,7 +118,6 @@ const LoadedPlan& planned_kernel(const PlanState& plan, ResolvedCall& call, Devi
     throw DeviceError(fmt::format("the arrays are on {}; the plan expects a device that runs {}",
                                   device.name(), request.target.arch()));
   }
-  check_numbers(request.traits, call.bound());
   if (!call.fits(request.traits)) {
     // With fewer than two rows, `a` has every layout at once.
     const bool has_layout = std::min(plan.free.planned, plan.free.extent_in(*call.bound().a().shape)) > 1;
@@ -145,6 +152,7 @@ void call_plan(const PlanState& plan, const Operands<TensorView>& operands,
   for_each_input(operands, values, supply);
   for_each_in_slot(Slot::out, outputs, supply);
   call.check_inputs();
+  if (!takes_numbers(plan.signature, call)) return execute(call, signature_of(call), kernel_for);
   execute(call, plan.signature, [&](ResolvedCall& resolved, Device device) -> const LoadedPlan& {
     return planned_kernel(plan, resolved, device);
   });

@@ -93,6 +93,12 @@ KernelRequest make_request(const ResolvedCall& call, const Target& target) {
     throw OptionError(fmt::format("language is {}; expected {}{} for {}", to_string(language),
                                   to_string(usual), takes_sycl ? " or sycl" : "", target.arch()));
   }
+  if (bound.accumulator() == DType::i32 && call.sizes().k > max_integer_depth) {
+    throw ShapeError(
+        fmt::format("each element sums {} products of i8, which can overflow i32; expected at most {}. Split "
+                    "the sum, and add the parts as i64",
+                    call.sizes().k, max_integer_depth));
+  }
   Epilogue epilogue = call.signature().epilogue;
   std::ranges::copy(call.accesses().first(epilogue.inputs.size()), epilogue.inputs.begin());
   const std::span outputs = call.accesses().last(bound.outputs().size());

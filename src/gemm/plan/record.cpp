@@ -53,11 +53,15 @@ Spec decode_array(const Json& array) {
           Dims{array.at("strides").get<Integers>()}, array.at("alignment").get<int>()};
 }
 
-/// A number's value stays out of the file: only whether it is an integer shapes the kernel.
+/// A number's value stays out of the file: only its kind shapes the kernel.
 Json encode(const Value& value) {
   if (const auto* array = std::get_if<Spec>(&value)) return encode(*array);
+  if (const auto* whole = std::get_if<std::int64_t>(&value)) {
+    const Interval number{*whole, *whole};
+    return number.within(at_most_one) ? 1 : (number.within(any_i32) ? 2 : any_i32.high + 1);
+  }
   const auto* grouped = std::get_if<PerGroup>(&value);
-  if (grouped == nullptr) return std::holds_alternative<double>(value) ? Json(0.5) : Json(1);
+  if (grouped == nullptr) return 0.5;
   Json fields = encode(std::get<Spec>(grouped->array));
   fields["per_group"] = true;
   return fields;

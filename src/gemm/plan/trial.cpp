@@ -45,6 +45,10 @@ Format format_of(DType type) {
       return {read<kernels::e5m2>, 1e-1};
     case DType::i32:
       return {read<kernels::i32>, 1e-3};
+    case DType::i64:
+      return {read<kernels::i64>, 1e-3};
+    case DType::u8:
+      return {read<kernels::u8>, 2e-2};
     default:
       return {read<kernels::i8>, 2e-2};
   }

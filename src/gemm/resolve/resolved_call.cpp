@@ -63,6 +63,14 @@ bool satisfies(const ArrayAccess& given, const ArrayAccess& assumed, const Sizes
          given.alignment >= assumed.alignment;
 }
 
+kernels::Scalar scalar_of(Number number, DType type) {
+  const std::optional<std::int64_t> whole = number.integer();
+  if (type == DType::f32) return {.as_f32 = whole ? static_cast<float>(*whole) : static_cast<float>(number)};
+  if (type == DType::f64) return {.as_f64 = number};
+  if (type == DType::i32) return {.as_i32 = static_cast<std::int32_t>(whole.value_or(0))};
+  return {.as_i64 = whole.value_or(0)};
+}
+
 std::int64_t first_at_least(std::span<const std::int64_t> steps, std::int64_t value) {
   return *std::lower_bound(steps.begin(), steps.end() - 1, value);
 }
@@ -204,20 +212,9 @@ const CallParams& ResolvedCall::params_for(const KernelTraits& traits) {
     if (major == Major::strided || (index == 0 && traits.a_rows == RowSource::im2col)) continue;
     params_.arrays[index] = with_natural_strides(params_.arrays[index], lines_of(index, major, sizes()));
   }
-  kernels::Scalar* scalar = params_.scalars;
-  for (const BoundNumber& bound : bound_->numbers()) {
-    const double number = bound.value;
-    switch (traits.epilogue.real) {
-      case DType::f64:
-        *scalar++ = {.as_f64 = number};
-        break;
-      case DType::i32:
-        *scalar++ = {.as_i32 = static_cast<std::int32_t>(number)};
-        break;
-      default:
-        *scalar++ = {.as_f32 = static_cast<float>(number)};
-    }
-  }
+  const std::span numbers = bound_->numbers();
+  for (std::size_t index = 0; index < numbers.size(); ++index)
+    params_.scalars[index] = scalar_of(numbers[index].value, traits.epilogue.scalar_types[index]);
   return params_;
 }
 

@@ -38,7 +38,6 @@ struct Reducer::Partials {
 
 Reducer::Reducer(const KernelRequest& request, PartialSpan span, const Program& program, Device device)
     : span_(span),
-      element_bytes_(size_of(request.traits.epilogue.real)),
       grouped_(request.traits.ragged == Ragged::m),
       work_group_size_(request.language == Language::cpp ? 1 : kernels::fold_group_items) {
   const KernelTraits& traits = request.traits;
@@ -46,6 +45,7 @@ Reducer::Reducer(const KernelRequest& request, PartialSpan span, const Program& 
   for (std::size_t index = 0; index < traits.outputs.size(); ++index) {
     if (traits.outputs[index].fold == Fold::none) continue;
     outputs_.push_back({first + static_cast<int>(index), traits.outputs[index].varies,
+                        size_of(traits.epilogue.value_type(index)),
                         program.kernel(kernel_name(index), device)});
   }
 }
@@ -55,21 +55,23 @@ std::string Reducer::source(const KernelTraits& traits) {
   for (std::size_t index = 0; index < traits.outputs.size(); ++index) {
     const ArrayAccess& output = traits.outputs[index];
     if (output.fold == Fold::none) continue;
-    text += fmt::format("\nTW_FOLD_KERNEL({}, Fold::{}, Epilogue::Real, {})\n", kernel_name(index),
-                        to_string(output.fold), to_string(output.dtype));
+    text +=
+        fmt::format("\nTW_FOLD_KERNEL({}, Fold::{}, {}, {})\n", kernel_name(index), to_string(output.fold),
+                    to_string(traits.epilogue.value_type(index)), to_string(output.dtype));
   }
   return text;
 }
 
 std::size_t Reducer::most_bytes(const KernelTraits& traits, std::int64_t rows, std::int64_t matrices) {
   i64 bytes = 0;
-  for (const ArrayAccess& output : traits.outputs) {
+  for (std::size_t index = 0; index < traits.outputs.size(); ++index) {
+    const ArrayAccess& output = traits.outputs[index];
     if (output.fold == Fold::none) continue;
     i64 count = rows * traits.n;
     if (output.varies == Varies::by_row) count = rows * ceil_div(traits.n, PartialSpan::least);
     if (output.varies == Varies::by_column)
       count = ((rows / PartialSpan::least) + matrices + traits.groups) * traits.n;
-    bytes += (count * size_of(traits.epilogue.real)) + (2 * line_bytes);
+    bytes += (count * size_of(traits.epilogue.value_type(index))) + (2 * line_bytes);
   }
   return static_cast<std::size_t>(bytes);
 }
@@ -110,7 +112,7 @@ Reducer::Partials Reducer::lay_out(const Output& output, const CallParams& param
     pass.group_count = sizes.batches;
     pass.groups = params.groups;
   }
-  partials.bytes = round_up(pass.count * element_bytes_, line_bytes);
+  partials.bytes = round_up(pass.count * output.partial_bytes, line_bytes);
   return partials;
 }
 

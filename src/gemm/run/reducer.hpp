@@ -30,6 +30,7 @@ class Reducer {
   struct Output {
     int array;
     Varies varies;
+    std::int64_t partial_bytes;
     Kernel kernel;
   };
   struct Partials;
@@ -38,7 +39,6 @@ class Reducer {
 
   std::vector<Output> outputs_;
   PartialSpan span_;
-  std::int64_t element_bytes_;
   bool grouped_;
   std::uint32_t work_group_size_;
 };

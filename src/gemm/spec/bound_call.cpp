@@ -1,7 +1,5 @@
 #include "gemm/spec/bound_call.hpp"
 
-#include <limits>
-
 #include <fmt/format.h>
 
 #include <tilewright/errors.hpp>
@@ -9,9 +7,15 @@
 namespace tilewright::detail {
 namespace {
 
-bool fits_i32(double number) {
-  return number >= std::numeric_limits<std::int32_t>::min() &&
-         number <= std::numeric_limits<std::int32_t>::max();
+/// Each kind may need a kernel of its own, so only kinds that can change a result or save work are told
+/// apart.
+NumberKind kind_of(Number number, Role role, DType accumulator) {
+  const std::optional<std::int64_t> whole = number.integer();
+  if (!whole || role == Role::scale_a || role == Role::scale_b) return NumberKind::real;
+  if (accumulator != DType::i32) return role == Role::argument ? NumberKind::i64 : NumberKind::real;
+  const Interval value{*whole, *whole};
+  if (value.within(at_most_one) && (role == Role::alpha || role == Role::beta)) return NumberKind::unit;
+  return value.within(any_i32) ? NumberKind::i32 : NumberKind::i64;
 }
 
 struct OperandNames {
@@ -123,7 +127,7 @@ void BoundCall::add_number(Position position, const Value& value) {
     throw DTypeError(fmt::format("{} is a number; expected an array", position.name()));
   ++counts_[static_cast<std::size_t>(position.slot)];
   const auto* integer = std::get_if<std::int64_t>(&value);
-  const double number = integer != nullptr ? static_cast<double>(*integer) : std::get<double>(value);
+  const Number number = integer != nullptr ? Number{*integer} : Number{std::get<double>(value)};
   if (position.slot == Slot::beta && number == 0) reads_c_ = false;
   if (!reads_c_ && (position.slot == Slot::beta || position.slot == Slot::c)) return;
   if (number_count_ == numbers_.size()) {
@@ -131,9 +135,8 @@ void BoundCall::add_number(Position position, const Value& value) {
         fmt::format("{} is one number too many; a call takes at most {}, alpha and beta included",
                     position.name(), numbers_.size()));
   }
-  // Only exact arithmetic tells 2 from 2.0. Elsewhere the difference would cost a compile.
-  const bool exact = integer != nullptr && accumulator() == DType::i32 && fits_i32(number);
-  numbers_[number_count_++] = {position.name(), position.slot, position.index, exact, number};
+  const NumberKind kind = kind_of(number, rule_of(position.slot).role, accumulator());
+  numbers_[number_count_++] = {position.name(), position.slot, position.index, kind, number};
 }
 
 void BoundCall::check_inputs() {
@@ -146,8 +149,9 @@ void BoundCall::check_inputs() {
   check_operand_types();
   if (count(Slot::beta) != 0 && reads_c_) {
     if (count(Slot::c) == 0) {
-      throw OptionError(fmt::format("beta is {} but there is no c; expected c, or no beta",
-                                    std::ranges::find(numbers(), Slot::beta, &BoundNumber::slot)->value));
+      throw OptionError(fmt::format(
+          "beta is {} but there is no c; expected c, or no beta",
+          static_cast<double>(std::ranges::find(numbers(), Slot::beta, &BoundNumber::slot)->value)));
     }
     if (weights == 2)
       throw OptionError("c cannot be used with two weights; pass it in args and add it in the epilogue");
@@ -206,8 +210,10 @@ GemmSpec BoundCall::spec() const {
     add_value(array, array.per_group ? Value{per_group(described)} : Value{described});
   };
   std::ranges::for_each(arrays(), add_array);
-  for (const BoundNumber& number : numbers())
-    add_value(number, number.integer ? Value{static_cast<std::int64_t>(number.value)} : Value{number.value});
+  for (const BoundNumber& number : numbers()) {
+    add_value(number, number.kind == NumberKind::real ? Value{static_cast<double>(number.value)}
+                                                      : Value{number.value.integer().value_or(0)});
+  }
   if (unread_c_) add_array(*unread_c_);
   if (!reads_c_) spec.add({Slot::beta}, 0.0);
   if (!reads_c_ && !unread_c_) spec.add({Slot::c}, 0.0);

@@ -42,8 +42,8 @@ struct BoundNumber {
   const char* name;
   Slot slot;
   std::uint8_t index;
-  bool integer;
-  double value;
+  NumberKind kind;
+  Number value;
 };
 
 /// What a call brings besides its product. None of it changes the kernel.

@@ -26,13 +26,6 @@ void add_flag(CallKey& key, const Config& config) {
   }
 }
 
-/// Exact integers would gain such outputs nothing, and could wrap where they would not.
-bool asks_only_for_floats(const BoundCall& call) {
-  const std::vector<DType>& asked = call.options().out_dtype;
-  if (!asked.empty()) return std::ranges::all_of(asked, is_float);
-  return !call.outputs().empty() && std::ranges::all_of(call.outputs(), is_float, &BoundArray::dtype);
-}
-
 std::vector<Binding> bindings_of(const BoundCall& call) {
   std::multimap<Position, Binding> ordered;
   const auto add = [&](const auto& bound) -> Binding& {
@@ -43,16 +36,10 @@ std::vector<Binding> bindings_of(const BoundCall& call) {
     return ordered.emplace(Position{bound.slot, bound.index, key}, std::move(binding))->second;
   };
   for (const BoundArray& array : call.inputs()) add(array).array = ArrayAccess{.dtype = array.dtype};
-  for (const BoundNumber& number : call.numbers())
-    add(number).integer = number.integer && !asks_only_for_floats(call);
+  for (const BoundNumber& number : call.numbers()) add(number).number = number.kind;
   std::vector<Binding> bindings;
   for (auto& [position, binding] : ordered) bindings.push_back(std::move(binding));
   return bindings;
-}
-
-DType usual_output_type(DType operands, DType real) {
-  if (is_float8(operands)) return DType::bf16;
-  return operands == DType::i8 ? real : operands;
 }
 
 void check_output_count(std::string_view argument, std::size_t given, std::size_t outputs) {
@@ -65,26 +52,22 @@ void check_output_count(std::string_view argument, std::size_t given, std::size_
 std::vector<DType> output_types(const BoundCall& call, const Epilogue& epilogue) {
   const std::vector<DType>& asked = call.options().out_dtype;
   const std::span given = call.outputs();
-  check_output_count("out_dtype", asked.size(), epilogue.output_casts.size());
-  check_output_count("out", given.size(), epilogue.output_casts.size());
+  check_output_count("out_dtype", asked.size(), epilogue.outputs.size());
+  check_output_count("out", given.size(), epilogue.outputs.size());
 
   std::vector<DType> types;
-  for (std::optional<DType> stated : epilogue.output_casts) {
+  for (const OutputType& inferred : epilogue.outputs) {
     const std::size_t index = types.size();
-    if (!asked.empty()) {
-      if (stated && *stated != asked[index]) {
-        throw DTypeError(fmt::format("out_dtype is {}; expected {}, which the epilogue casts to",
-                                     to_string(asked[index]), to_string(*stated)));
-      }
-      stated = asked[index];
+    const DType expected = asked.empty() ? inferred.dtype : asked[index];
+    if (inferred.is_cast && expected != inferred.dtype) {
+      throw DTypeError(fmt::format("out_dtype is {}; expected {}, which the epilogue casts to",
+                                   to_string(expected), to_string(inferred.dtype)));
     }
-    const Fold fold = epilogue.reductions[index].fold;
-    const DType expected = stated.value_or(
-        fold != Fold::none ? epilogue.real : usual_output_type(call.a().dtype, epilogue.real));
     const DType type = given.empty() ? expected : given[index].dtype;
-    // An `out` of another float type is a choice of precision; one of an integer type would drop fractions
-    // unasked.
-    if (type != expected && (stated || !is_float(type))) {
+    // An `out` of another float type is a choice of precision, as i32 or i64 is for an integer. Any other
+    // would drop fractions or digits unasked.
+    const bool is_choice = is_float(type) || (inferred.is_integer && size_of(type) >= size_of(DType::i32));
+    if (type != expected && (inferred.is_cast || !asked.empty() || !is_choice)) {
       throw DTypeError(fmt::format("out has type {}; expected {}", to_string(type), to_string(expected)));
     }
     types.push_back(type);
@@ -94,9 +77,10 @@ std::vector<DType> output_types(const BoundCall& call, const Epilogue& epilogue)
 
 CallSignature make_signature(const BoundCall& call) {
   static std::atomic<std::uint64_t> made;
-  Epilogue epilogue = check_epilogue(call.options().epilogue, call.accumulator(),
+  Epilogue epilogue = check_epilogue(call.options().epilogue, call.a().dtype,
                                      static_cast<int>(call.weights().size()), bindings_of(call));
   std::vector<DType> types = output_types(call, epilogue);
+  choose_arithmetic(epilogue, types);
   return {.id = ++made, .epilogue = std::move(epilogue), .output_types = std::move(types)};
 }
 
@@ -114,7 +98,7 @@ void add_signature(CallKey& key, const BoundCall& call) {
     if (array.slot == Slot::args) key.add_text(array.name);
   }
   for (const BoundNumber& number : call.numbers()) {
-    key.add(number.slot, number.index, number.integer);
+    key.add(number.slot, number.index, number.kind);
     if (number.slot == Slot::args) key.add_text(number.name);
   }
   key.add(flags_set, static_cast<std::uint8_t>(call.arrays().size()),

@@ -161,9 +161,9 @@ void for_each_input(const Operands<Array>& operands, const Options& options, con
   visit(Position{Slot::a}, operands.a);
   for_each_in_slot(Slot::b, operands.b, visit);
   if constexpr (std::is_same_v<Options, GemmOptions>) {
-    const auto visit_factor = [&](Slot slot, double factor) {
-      const bool whole = std::abs(factor) < 0x1p31 && static_cast<std::int32_t>(factor) == factor;
-      visit(Position{slot}, whole ? Value{static_cast<std::int64_t>(factor)} : Value{factor});
+    const auto visit_factor = [&](Slot slot, Number factor) {
+      const std::optional<std::int64_t> whole = factor.integer();
+      visit(Position{slot}, whole ? Value{*whole} : Value{static_cast<double>(factor)});
     };
     visit_factor(Slot::alpha, options.alpha);
     if (options.c || options.beta.value_or(0) != 0) visit_factor(Slot::beta, options.beta.value_or(1));

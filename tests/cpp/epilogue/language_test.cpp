@@ -12,19 +12,40 @@
 namespace tilewright::detail {
 namespace {
 
-Binding number(const char* name, bool integer = false) { return {.name = name, .integer = integer}; }
+Binding number(const char* name, NumberKind kind = NumberKind::real) {
+  return {.name = name, .number = kind};
+}
 Binding array(const char* name, DType dtype = DType::f32) {
   return {.name = name, .array = ArrayAccess{.dtype = dtype}};
 }
 
-Epilogue check(std::string_view text, const std::vector<Binding>& bindings = {},
-               DType accumulator = DType::f32) {
-  return check_epilogue(text, accumulator, 1, bindings);
+/// With outputs of their default types.
+Epilogue check(std::string_view text, const std::vector<Binding>& bindings = {}, DType operands = DType::f32,
+               int products = 1) {
+  Epilogue epilogue = check_epilogue(text, operands, products, bindings);
+  std::vector<DType> types;
+  for (const OutputType& output : epilogue.outputs) types.push_back(output.dtype);
+  choose_arithmetic(epilogue, types);
+  return epilogue;
+}
+
+/// The statements of `apply`.
+std::string body_of(const Epilogue& epilogue) {
+  const std::string text = emit_epilogue(epilogue, std::vector<ArrayAccess>(epilogue.outputs.size()));
+  const std::size_t start = text.find("output) {\n") + 10;
+  return text.substr(start, text.rfind("  }") - start);
+}
+
+std::vector<DType> types_of(std::string_view text, const std::vector<Binding>& bindings = {},
+                            DType operands = DType::f32) {
+  std::vector<DType> types;
+  for (const OutputType& output : check(text, bindings, operands).outputs) types.push_back(output.dtype);
+  return types;
 }
 
 /// The right-hand side of the last statement.
-std::string last_output(std::string_view text, DType accumulator = DType::f32) {
-  const std::string body = check(text, {array("x"), array("y")}, accumulator).body;
+std::string last_output(std::string_view text, DType operands = DType::f32) {
+  const std::string body = body_of(check(text, {array("x"), array("y")}, operands));
   const std::size_t start = body.rfind("] = ") + 4;
   return body.substr(start, body.size() - start - 2);
 }
@@ -54,13 +75,13 @@ struct Epilogue {
 
 TEST(EpilogueLanguage, FormsTheAccumulatorFromTheRolesPresent) {
   const Binding c{.role = Role::c, .name = "", .array = ArrayAccess{}};
-  EXPECT_EQ(check("", {c}).body, "    const V acc = product[0] + input[0];\n    output[0] = acc;\n");
-  EXPECT_EQ(check(" ", {{.role = Role::beta, .name = ""}, c}).body,
+  EXPECT_EQ(body_of(check("", {c})), "    const V acc = product[0] + input[0];\n    output[0] = acc;\n");
+  EXPECT_EQ(body_of(check(" ", {{.role = Role::beta, .name = ""}, c})),
             "    const V acc = product[0] + splat<V>(scalar[0].as_f32) * input[0];\n    output[0] = acc;\n");
 
   const std::vector<Binding> scales{{.role = Role::scale_b, .name = "", .weight = 1, .array = ArrayAccess{}},
                                     {.role = Role::scale_a, .name = "", .array = ArrayAccess{}}};
-  EXPECT_EQ(check_epilogue("", DType::f32, 2, scales).body,
+  EXPECT_EQ(body_of(check("", scales, DType::f32, 2)),
             "    const V v1 = input[1];\n"
             "    const V acc0 = v1 * product[0];\n"
             "    const V acc1 = v1 * input[0] * product[1];\n"
@@ -84,7 +105,7 @@ TEST(EpilogueLanguage, ReprintsLiteralsExactly) {
   EXPECT_EQ(last_output("0.123456789012"), "splat<V>(0.12345679F)");
   EXPECT_EQ(last_output("0.123456789012", DType::f64), "splat<V>(0.123456789012)");
   EXPECT_EQ(last_output("1e39"), "math::infinity<V>()");
-  EXPECT_EQ(last_output("-2147483648", DType::i32), "splat<V>(-2147483648)");
+  EXPECT_EQ(last_output("-2147483648", DType::i8), "splat<V>(-2147483648)");
 }
 
 TEST(EpilogueLanguage, TakesTorchsKeywordArguments) {
@@ -96,34 +117,48 @@ TEST(EpilogueLanguage, TakesTorchsKeywordArguments) {
 }
 
 TEST(EpilogueLanguage, CastsToABooleanByEitherName) {
-  EXPECT_EQ(check("cast(acc > 0, 'bool'), cast(acc > 1, 'boolean')").output_casts,
-            (std::vector<std::optional<DType>>{DType::boolean, DType::boolean}));
+  EXPECT_EQ(types_of("cast(acc > 0, 'bool'), cast(acc > 1, 'boolean')"),
+            (std::vector{DType::boolean, DType::boolean}));
 }
 
 TEST(EpilogueLanguage, TakesStatementsAndTuples) {
   for (const char* text : {"y = relu(acc); y, cast(y, 'e4m3')", "y = cast(acc, dtype=\"e4m3\"); (acc, y,);",
                            "\n  acc = relu(acc)  # twice\n  (acc), cast(\n acc, 'e4m3')\n"}) {
-    EXPECT_EQ(check(text).output_casts, (std::vector<std::optional<DType>>{std::nullopt, DType::e4m3}))
-        << text;
+    EXPECT_EQ(types_of(text), (std::vector{DType::f32, DType::e4m3})) << text;
   }
 }
 
 TEST(EpilogueLanguage, StaysInIntegersUntilAFloatEnters) {
-  const std::vector bindings{number("n", true), number("s"), array("q", DType::i8), array("h", DType::f16)};
+  const std::vector bindings{number("n", NumberKind::i32), number("s"), array("q", DType::i8),
+                             array("h", DType::f16)};
   for (const char* text : {"", "relu(acc * n + q) - 3", "where(acc > 0, abs(acc), clamp(acc, -5, 5))",
                            "unused = acc * 0.5; cast(acc, 'i8')"}) {
-    EXPECT_EQ(check(text, bindings, DType::i32).real, DType::i32) << text;
+    EXPECT_EQ(types_of(text, bindings, DType::i8).front(), DType::i32) << text;
   }
   for (const char* text : {"acc * 1.0", "acc / 2", "acc * s", "acc + h", "sqrt(acc)", "cast(acc, 'f16')"}) {
-    EXPECT_EQ(check(text, bindings, DType::i32).real, DType::f32) << text;
+    EXPECT_EQ(types_of(text, bindings, DType::i8).front(), DType::f32) << text;
   }
-  EXPECT_EQ(check("", {{.role = Role::scale_a, .name = "", .integer = true}}, DType::i32).real, DType::f32);
+  EXPECT_EQ(types_of("", {{.role = Role::scale_a, .name = "", .number = NumberKind::i32}}, DType::i8).front(),
+            DType::f32);
+}
+
+TEST(EpilogueLanguage, HoldsIntegersInTheFewestBits) {
+  const std::vector bindings{array("q", DType::i8), array("r", DType::i32), array("w", DType::i64)};
+  const auto held = [&](const char* value) {
+    const Graph graph = check(std::string{"sqrt("} + value + ")", bindings).graph;
+    return graph.nodes[graph.nodes.back().operands.front()].held_as;
+  };
+  for (const char* value : {"q * q + 1", "w", "r > 5", "abs(w) * (q > 0)", "clamp(w, 0, 9) + q"})
+    EXPECT_EQ(held(value), DType::f32) << value;
+  for (const char* value : {"r > 16777216", "q * q * q * q", "relu(r) - 1"})
+    EXPECT_EQ(held(value), DType::i32) << value;
+  for (const char* value : {"r + 1", "r * r", "r < w"}) EXPECT_EQ(held(value), DType::i64) << value;
 }
 
 void expect_error(const std::string& text, std::size_t column, std::string_view cause,
                   const std::vector<Binding>& bindings = {array("bias", DType::i32)}) {
   try {
-    (void)check(text, bindings, DType::i32);
+    (void)check(text, bindings);
     ADD_FAILURE() << "accepted: " << text;
   } catch (const EpilogueError& error) {
     EXPECT_EQ(error.column(), column) << error.what();
@@ -152,7 +187,6 @@ TEST(EpilogueErrors, PointAtTheirCause) {
   expect_error("torch.relu(acc)", 6, "write functions plainly");
   expect_error("relu + 1", 1, "is a function");
   expect_error("1.2.3", 1, "not a decimal number");
-  expect_error("acc + 2147483648", 7, "does not fit in i32");
   expect_error("y = acc;", 9, "no output");
   expect_error("acc; acc", 6, "nothing may follow");
   expect_error("acc - amax(acc, axis=-1)", 7, "can only be an output");

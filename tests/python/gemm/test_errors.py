@@ -19,7 +19,7 @@ A, B = np.ones((5, 8), np.float32), np.ones((8, 12), np.float32)
         ({"a": np.float32(1)}, tw.DTypeError, "a is .*1.0.*; expected an array"),
         ({"a": np.ma.masked_array(A)}, tw.DTypeError, "a cannot be read .*MaskedArray"),
         ({"a": tw.Spec((5, 8), "f32")}, tw.DTypeError, "a is .*Spec"),
-        ({"a": A.astype(np.int64)}, tw.DTypeError, "the dtype of a is int64; expected one of"),
+        ({"a": A.astype(np.int16)}, tw.DTypeError, "the dtype of a is int16; expected one of"),
         ({"a": A.astype(object)}, tw.DTypeError, "the dtype of a is object"),
         ({"a": A.astype(ml_dtypes.float8_e4m3fnuz)}, tw.DTypeError, "the dtype of a is float8_e4m3fnuz"),
         ({"a": torch.ones(5, 8, dtype=torch.complex64)}, tw.DTypeError, "the dtype of a is torch.complex64"),

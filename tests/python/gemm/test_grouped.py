@@ -126,7 +126,7 @@ def test_a_plan_takes_any_rows_and_offsets():
         ({"weights": np.ones((2, 7, 3))}, tw.ShapeError, r"weights has shape .*expected \(groups, 8, N\)"),
         ({"offsets": np.array([0, 2, 4], "i4")}, tw.ShapeError, r"offsets has shape \(3,\); expected \(2,\)"),
         ({"offsets": np.array([2, 4], "f4")}, tw.DTypeError, "offsets has type f32; expected i32"),
-        ({"offsets": np.array([2, 4], "i8")}, tw.DTypeError, "offsets is .*int64"),
+        ({"offsets": np.array([2, 4], "i8")}, tw.DTypeError, "offsets has type i64"),
         ({"offsets": None}, tw.DTypeError, "offsets is None"),
         ({"c": np.ones((2, 3))}, tw.ShapeError, "or per_group to mark its first axis"),
         ({"c": tw.per_group(np.ones((3, 3)))}, tw.ShapeError, "expected 2 groups"),

@@ -50,7 +50,7 @@ def test_any_axes_of_any_shape(device, a_shape, b_shape):
 def test_integers_are_exact(device):
     a = torch.full((70, 4099), -127, dtype=torch.int8, device=memory_of(device))
     rows, top = tw.gemm(a, a[:3].T, epilogue="sum(acc, -1), amax(-acc)", device=device)
-    assert (rows.dtype, top.dtype) == (torch.int32, torch.int32)
+    assert (rows.dtype, top.dtype) == (torch.int64, torch.int32)
     assert (rows.tolist(), top.item()) == ([3 * 4099 * 127**2] * 70, -4099 * 127**2)
 
 

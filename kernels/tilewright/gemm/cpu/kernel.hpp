@@ -10,6 +10,7 @@
 #include <tilewright/gemm/cpu/gather.hpp>
 #include <tilewright/gemm/cpu/multiply.hpp>
 #include <tilewright/gemm/cpu/swapped.hpp>
+#include <tilewright/gemm/epilogue/values.hpp>
 #include <tilewright/gemm/schedule/group_walk.hpp>
 
 #ifdef __SYCL_DEVICE_ONLY__
@@ -32,7 +33,6 @@ template <class Config, class Epilogue>
 class Gemm {
   using W = Words<Config>;
   using Word = typename W::Word;
-  using Real = typename Epilogue::Real;
   using Inputs = typename Epilogue::Inputs;
   using Outputs = typename Epilogue::Outputs;
   using A = typename Config::A;
@@ -279,7 +279,6 @@ class Gemm {
 
   /// Applies the epilogue to the finished sums, and stores the outputs.
   TW_INLINE void finish(const Region& region, i64 tile_row, const Word* sums) const {
-    using V = Vector<Real, W::lanes>;
     const i64 weight_stride = sums_words();
     for (i64 row = region.row; row < region.row + region.rows; ++row, sums += schedule_.sums_stride) {
       const i64 row_in_span = (row - tile_row) % span_rows;
@@ -296,28 +295,27 @@ class Gemm {
         const i64 place = Output::varies == Varies::by_row ? region.column / span_columns : region.column;
         lines[index] = element<typename Output::Type>(index, line, place);
       });
-      V running[Outputs::size] = {};
+      Values<Vector<typename Epilogue::Real, W::lanes>, Outputs::size, ValueTypes<Epilogue>::mixed> running{};
       for (i64 column = 0; column < region.columns; column += W::lanes) {
         const i64 count = region.columns - column;
-        V product[weights];
-        V input[Inputs::size + 1];
-        V output[Outputs::size];
+        Evaluation<Epilogue, W::lanes> values;
         TW_UNROLL
         for (int i = 0; i < weights; ++i)
-          product[i] = lane_cast<Real>(load<typename W::V>(sums + (i * weight_stride) + column));
+          values.set_product(i, load<typename W::V>(sums + (i * weight_stride) + column));
         for_each_index<Inputs::size>([&](auto i) __attribute__((always_inline)) {
           using Input = Item<i.value, Inputs>;
+          using Value = InputValue<Epilogue, i.value>;
           constexpr int index = first_input<Epilogue> + i.value;
           const auto* line = static_cast<const typename Input::Type*>(lines[index]);
           if constexpr (Input::varies == Varies::never || Input::varies == Varies::by_row) {
-            input[i.value] = splat<V>(widen<Real>(load<typename Input::Type>(line)));
+            values.input(i) = splat<Vector<Value, W::lanes>>(widen<Value>(load<typename Input::Type>(line)));
           } else {
             const i64 stride = Input::unit_stride ? 1 : params_.arrays[index].column_stride;
-            input[i.value] = widen_lanes<Real, typename Input::Type>(
+            values.input(i) = widen_lanes<Value, typename Input::Type>(
                 load_lanes<W::lanes>(line + (column * stride), stride, count));
           }
         });
-        Epilogue::apply(product, input, params_.scalars, output);
+        values.apply(params_.scalars);
         for_each_index<Outputs::size>([&](auto i) __attribute__((always_inline)) {
           using Output = Item<i.value, Outputs>;
           constexpr int index = first_output<Epilogue> + i.value;
@@ -325,11 +323,12 @@ class Gemm {
           auto* const line = static_cast<typename Output::Type*>(lines[index]);
           if constexpr (Output::fold == Fold::none) {
             store_lanes(line + (column * stride), stride, count,
-                        narrow_lanes<typename Output::Type>(output[i.value]));
+                        narrow_lanes<typename Output::Type>(values.output(i)));
           } else if constexpr (Output::varies == Varies::by_row) {
-            fold_along_row<Output::fold>(output[i.value], column, count, running[i.value], line, stride);
+            fold_along_row<Output::fold>(values.output(i), column, count,
+                                         running.template at<typename Output::Type>(i.value), line, stride);
           } else {
-            fold_along_columns<Output::fold>(output[i.value], row_in_span == 0, count, line + column);
+            fold_along_columns<Output::fold>(values.output(i), row_in_span == 0, count, line + column);
           }
         });
       }

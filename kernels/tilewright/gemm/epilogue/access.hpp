@@ -10,6 +10,17 @@
 //     template <class V>                   // Real, or on a processor a vector of it
 //     static TW_INLINE void apply(const V* product, const V* input, const Scalar* scalar, V* output);
 //   };
+//
+// An epilogue whose values have several types also lists the type of each: Real, i32 or i64. Families call
+// either kind through <tilewright/gemm/epilogue/values.hpp>.
+//
+//     using Product = f32;
+//     using InputValues = List<i64>;
+//     using OutputValues = List<f32>;
+//
+//     template <class V>
+//     static TW_INLINE void apply(const Like<Product, V>* product, const Values<V, Inputs::size>& input,
+//                                 const Scalar* scalar, Values<V, Outputs::size>& output);
 #pragma once
 
 #include <tilewright/platform.hpp>
@@ -54,5 +65,12 @@ template <class Accesses>
 inline constexpr bool any_folds = false;
 template <class... Accesses>
 inline constexpr bool any_folds<List<Accesses...>> = ((Accesses::fold != Fold::none) || ...);
+
+/// Whether some partial results have 8 bytes.
+template <class Accesses>
+inline constexpr bool any_wide_folds = false;
+template <class... Accesses>
+inline constexpr bool any_wide_folds<List<Accesses...>> =
+    ((Accesses::fold != Fold::none && sizeof(typename Accesses::Type) == 8) || ...);
 
 }  // namespace tilewright::kernels

@@ -13,8 +13,8 @@ template <Fold How, class V>
 TW_INLINE V fold_identity() {
   if constexpr (How == Fold::sum) {
     return V{};
-  } else if constexpr (is_same<Lane<V>, i32>) {
-    return splat<V>(How == Fold::amin ? 0x7fffffff : -0x7fffffff - 1);
+  } else if constexpr (is_integer<Lane<V>>) {
+    return splat<V>(How == Fold::amin ? highest<Lane<V>> : lowest<Lane<V>>);
   } else {
     return How == Fold::amin ? math::infinity<V>() : -math::infinity<V>();
   }
@@ -22,7 +22,9 @@ TW_INLINE V fold_identity() {
 
 template <Fold How, class V>
 TW_INLINE V fold(V x, V y) {
-  if constexpr (How == Fold::sum) return x + y;
+  if constexpr (How == Fold::sum && is_same<Lane<V>, i64>)
+    return math::wrapped(math::bits(x) + math::bits(y));
+  if constexpr (How == Fold::sum && !is_same<Lane<V>, i64>) return x + y;
   if constexpr (How == Fold::amax) return math::maximum(x, y);
   if constexpr (How == Fold::amin) return math::minimum(x, y);
 }

@@ -44,7 +44,6 @@ template <class Config, class Epilogue>
 class Block {
   static constexpr int weights = Epilogue::products;
   using Accumulator = typename Config::Accumulator;
-  using Real = typename Epilogue::Real;
   using Rows = Axis<Config::tile_m, Config::thread_m>;
   using Columns = Axis<Config::tile_n, Config::thread_n>;
 
@@ -80,7 +79,7 @@ class Block {
   }
 
   /// For reductions, `exchange` has a place for each thread.
-  TW_INLINE void finish(const ParamsOf<Epilogue>& params, const tiled::Tile<Config>& tile, Real* exchange) {
+  TW_INLINE void finish(const ParamsOf<Epilogue>& params, const tiled::Tile<Config>& tile, void* exchange) {
     using Finisher = tiled::Finisher<Config, Epilogue, Columns::group>;
     const Finisher finisher{params, tile};
     typename Finisher::Folded of_columns[Config::thread_n];
@@ -111,8 +110,9 @@ class Block {
  private:
   /// Folds the values of the threads that differ only along one axis, for the first of them.
   template <class Kept, class Folded>
-  TW_INLINE static auto sharing(Real* exchange, Kept kept, Folded folded) {
-    return [=](Real value, auto fold) __attribute__((always_inline)) {
+  TW_INLINE static auto sharing(void* places, Kept kept, Folded folded) {
+    return [=](auto value, auto fold) __attribute__((always_inline)) {
+      auto* const exchange = static_cast<decltype(value)*>(places);
       exchange[(folded.thread * Kept::threads) + kept.thread] = value;
       barrier();
       if (folded.thread == 0) {
@@ -145,11 +145,12 @@ template <class Config, class Epilogue>
 TW_INLINE void gemm(const ParamsOf<Epilogue>& params, u64 first_tile) {
   constexpr int weights = Epilogue::products;
   constexpr bool convolves = Config::a_rows == RowSource::im2col;
+  using Outputs = typename Epilogue::Outputs;
   struct Shared {
     typename Block<Config, Epilogue>::Stage stages[2];
     tiled::Tile<Config> tile;  // Kept here, because the loop below needs every register.
     Convolution::Corner corners[convolves ? Config::tile_m : 1];
-    typename Epilogue::Real exchange[any_folds<typename Epilogue::Outputs> ? Config::threads : 1];
+    alignas(8) u32 exchange[any_folds<Outputs> ? Config::threads * (any_wide_folds<Outputs> ? 2 : 1) : 1];
   };
 #ifdef __SYCL_DEVICE_ONLY__
   Shared& shared = group_memory<Shared>();

@@ -2,6 +2,7 @@
 // them.
 #pragma once
 
+#include <tilewright/gemm/epilogue/values.hpp>
 #include <tilewright/gemm/sm90/fragment.hpp>
 #include <tilewright/gemm/sm90/mainloop.hpp>
 #include <tilewright/ptx/tma.hpp>
@@ -11,7 +12,6 @@ namespace tilewright::kernels::sm90 {
 template <class Config, class Epilogue>
 class Finisher {
   static constexpr Shape shape = Config::shape;
-  using Real = typename Epilogue::Real;
   using Inputs = Fragments<Config, typename Epilogue::Inputs, false>;
   using Outputs = Fragments<Config, typename Epilogue::Outputs, true>;
   template <int I>
@@ -132,22 +132,22 @@ class Finisher {
     for (int pair = 0; pair < 2 * groups; ++pair) {
       const int half = pair % 2;
       const int group = pair / 2;
-      Real values[2][output_count];
+      Evaluation<Epilogue> sides[2];
       TW_UNROLL
       for (int side = 0; side < 2; ++side) {
-        Real products[shape.weights];
-        Real given[input_count + 1];
         TW_UNROLL
         for (int weight = 0; weight < shape.weights; ++weight) {
-          products[weight] = static_cast<Real>(
-              product.at(weight, slab % shape.repeats, half, (slab / shape.repeats * groups) + group, side));
+          sides[side].set_product(weight, product.at(weight, slab % shape.repeats, half,
+                                                     (slab / shape.repeats * groups) + group, side));
         }
-        for_each_index<input_count>(
-            [&](auto index) { given[index.value] = inputs[index].template get<Real>(half, group, side); });
-        Epilogue::apply(products, given, params_.scalars, values[side]);
+        for_each_index<input_count>([&](auto index) {
+          sides[side].input(index) =
+              inputs[index].template get<InputValue<Epilogue, index.value>>(half, group, side);
+        });
+        sides[side].apply(params_.scalars);
       }
       for_each_index<output_count>([&](auto index) {
-        results[index].set(half, group, values[0][index.value], values[1][index.value]);
+        results[index].set(half, group, sides[0].output(index), sides[1].output(index));
       });
     }
     return results;

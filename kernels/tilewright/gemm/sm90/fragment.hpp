@@ -140,7 +140,7 @@ class FoldedFragment {
   static constexpr int count = of_rows ? 2 : Config::shape.slab_columns / 4;
 
  public:
-  static constexpr int registers = count;
+  static constexpr int registers = count * sizeof(Real) / 4;
 
   /// Past the edges the accumulators hold anything, so the fragment must know where they are.
   TW_INLINE void start(const Source& source, const Tile& first) {
@@ -170,18 +170,29 @@ class FoldedFragment {
       Real value = values_[i];
       TW_UNROLL
       for (int bit = 1; bit < warp_threads; bit *= 2) {
-        if ((bit & sharers) != 0)
-          value = fold<Access::fold>(value, bit_cast<Real>(ptx::shfl_bfly(bit_cast<u32>(value), bit)));
+        if ((bit & sharers) != 0) value = fold<Access::fold>(value, of_other_lane(value, bit));
       }
       const i32 row = first.row + (8 * i);
       const i32 column = first.column + (8 * (i / 2)) + (i % 2);
       const bool exists = of_rows ? row < source.rows(first) : column < source.columns();
-      ptx::st_global_if<4>(leads && exists, source.at(first.batch, row, column) + (span * span_step),
-                           bit_cast<u32>(value));
+      ptx::st_global_if<sizeof(Real)>(leads && exists,
+                                      source.at(first.batch, row, column) + (span * span_step),
+                                      bit_cast<ptx::Register<sizeof(Real)>>(value));
     }
   }
 
  private:
+  TW_INLINE static Real of_other_lane(Real value, int bit) {
+    if constexpr (sizeof(Real) == 4) {
+      return bit_cast<Real>(ptx::shfl_bfly(bit_cast<u32>(value), bit));
+    } else {
+      const u64 bits = bit_cast<u64>(value);
+      const u64 lower = ptx::shfl_bfly(static_cast<u32>(bits), bit);
+      const u64 upper = ptx::shfl_bfly(static_cast<u32>(bits >> 32), bit);
+      return bit_cast<Real>(lower | (upper << 32));
+    }
+  }
+
   Real values_[count];
   i32 room_;  // From the thread's first element to the edge, along the axis that is reduced.
 };

@@ -3,13 +3,13 @@
 #pragma once
 
 #include <tilewright/gemm/epilogue/fold.hpp>
+#include <tilewright/gemm/epilogue/values.hpp>
 #include <tilewright/gemm/tiled/tile.hpp>
 
 namespace tilewright::kernels::tiled {
 
 template <class Config, class Epilogue, int Width>
 class Finisher {
-  using Real = typename Epilogue::Real;
   using Inputs = typename Epilogue::Inputs;
   using Outputs = typename Epilogue::Outputs;
 
@@ -30,11 +30,16 @@ class Finisher {
       for_each_index<Outputs::size>([&](auto index) {
         constexpr int i = decltype(index)::value;
         if constexpr (Item<i, Outputs>::fold != Fold::none)
-          of[i] = fold_identity<Item<i, Outputs>::fold, Real>();
+          of(index) = fold_identity<Item<i, Outputs>::fold, OutputValue<Epilogue, i>>();
       });
     }
 
-    Real of[Outputs::size];
+    template <int I>
+    TW_INLINE auto& of(Index<I> /*index*/) {
+      return values.template at<OutputValue<Epilogue, I>>(I);
+    }
+
+    Values<typename Epilogue::Real, Outputs::size, ValueTypes<Epilogue>::mixed> values;
   };
 
   TW_INLINE Finisher(const ParamsOf<Epilogue>& params, const Tile<Config>& tile)
@@ -46,7 +51,7 @@ class Finisher {
     const int count = tile_.columns - column;
     if (row >= tile_.rows || count <= 0) return;
 
-    Real input[Width][Inputs::size + 1];
+    Evaluation<Epilogue> elements[Width];
     for_each_index<Inputs::size>([&](auto index) {
       constexpr int i = decltype(index)::value;
       using Access = Item<i, Inputs>;
@@ -55,16 +60,15 @@ class Finisher {
       RunOf<Access> run;
       if constexpr (along_columns<Access>) run.load(first, array.column_stride, count);
       TW_UNROLL
-      for (int j = 0; j < Width; ++j) input[j][i] = widen<Real>(along_columns<Access> ? run[j] : *first);
+      for (int j = 0; j < Width; ++j)
+        elements[j].input(index) = widen<InputValue<Epilogue, i>>(along_columns<Access> ? run[j] : *first);
     });
 
-    Real output[Width][Outputs::size];
     TW_UNROLL
     for (int j = 0; j < Width; ++j) {
-      Real product[Epilogue::products];
       TW_UNROLL
-      for (int w = 0; w < Epilogue::products; ++w) product[w] = static_cast<Real>(products[w].items[j]);
-      Epilogue::template apply<Real>(product, input[j], params_.scalars, output[j]);
+      for (int w = 0; w < Epilogue::products; ++w) elements[j].set_product(w, products[w].items[j]);
+      elements[j].apply(params_.scalars);
     }
 
     for_each_index<Outputs::size>([&](auto index) {
@@ -72,17 +76,17 @@ class Finisher {
       using Access = Item<i, Outputs>;
       if constexpr (Access::fold == Fold::none) {
         const Array& array = params_.arrays[first_output<Epilogue> + i];
-        Real values[Width];
+        OutputValue<Epilogue, i> values[Width];
         TW_UNROLL
-        for (int j = 0; j < Width; ++j) values[j] = output[j][i];
+        for (int j = 0; j < Width; ++j) values[j] = elements[j].output(index);
         RunOf<Access> run;
         run.narrow_from(values);
         run.store(address<Access>(array, row, column), array.column_stride, count);
       } else {
         TW_UNROLL
         for (int j = 0; j < Width; ++j) {
-          Real& so_far = (Access::varies == Varies::by_row ? of_row : of_columns[j]).of[i];
-          if (j < count) so_far = fold<Access::fold>(so_far, output[j][i]);
+          auto& so_far = (Access::varies == Varies::by_row ? of_row : of_columns[j]).of(index);
+          if (j < count) so_far = fold<Access::fold>(so_far, elements[j].output(index));
         }
       }
     });
@@ -98,17 +102,19 @@ class Finisher {
   /// `column` on. Every thread that shares them calls this. `share(value, fold)` folds their values for the
   /// one that `leads`.
   template <Varies Along, int Span, class Share>
-  TW_INLINE void store_partials(int row, int column, const Folded& folded, bool leads, Share share) const {
+  TW_INLINE void store_partials(int row, int column, Folded& folded, bool leads, Share share) const {
     for_each_index<Outputs::size>([&](auto index) {
       constexpr int i = decltype(index)::value;
       using Access = Item<i, Outputs>;
       if constexpr (Access::fold != Fold::none && Access::varies == Along) {
-        const Real value = share(folded.of[i], [](Real x, Real y) { return fold<Access::fold>(x, y); });
+        using Value = typename Access::Type;
+        const Value value =
+            share(folded.of(index), [](Value x, Value y) { return fold<Access::fold>(x, y); });
         if (!leads || row >= tile_.rows || column >= tile_.columns) return;
         const Array& array = params_.arrays[first_output<Epilogue> + i];
         const i64 line = (tile_.row + row) / (Along == Varies::by_column ? Span : 1);
         const i64 place = (tile_.column + column) / (Along == Varies::by_row ? Span : 1);
-        tile_.template matrix<Real>(
+        tile_.template matrix<Value>(
             array, params_.sizes)[(line * array.row_stride) + (place * array.column_stride)] = value;
       }
     });

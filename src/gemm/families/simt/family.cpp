@@ -58,8 +58,13 @@ int sum_registers(const KernelTraits& traits, const Shape& shape) {
 int local_bytes(const KernelTraits& traits, const Shape& shape) {
   const int corners = traits.a_rows == RowSource::im2col ? shape.tile_m : 1;
   const int values = traits.reduces() ? shape.threads() : 1;
+  int value_bytes = size_of(traits.accumulator);
+  for (std::size_t index = 0; index < traits.outputs.size(); ++index) {
+    if (traits.outputs[index].fold != Fold::none)
+      value_bytes = std::max(value_bytes, size_of(traits.epilogue.value_type(index)));
+  }
   const int panels = 2 * shape.tile_k * (shape.tile_m + 4 + ((shape.tile_n + 4) * traits.weights()));
-  return 48 + (corners * 16) + ((panels + values) * size_of(traits.accumulator));
+  return 48 + (corners * 16) + (panels * size_of(traits.accumulator)) + (values * value_bytes);
 }
 
 /// Whether 128 registers a thread are enough, so that two groups of 256 can be resident.

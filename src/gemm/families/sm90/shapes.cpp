@@ -73,8 +73,12 @@ int slab_registers(const Shape& shape, const KernelTraits& traits) {
            array.alignment >= 2 * size_of(array.dtype);
   };
   for (const ArrayAccess& input : traits.epilogue.inputs) add(input, pairs(input));
-  for (const ArrayAccess& output : traits.outputs)
+  for (std::size_t index = 0; index < traits.outputs.size(); ++index) {
+    ArrayAccess output = traits.outputs[index];
+    if (output.fold != Fold::none && traits.epilogue.value_type(index) == DType::i64)
+      output.dtype = DType::i64;
     add(output, pairs(output) || (shape.stages_output != 0 && can_stage(output)));
+  }
   return registers;
 }
 
@@ -83,7 +87,16 @@ bool fits_registers(const Shape& shape, const KernelTraits& traits) {
   const int for_groups = traits.ragged == Ragged::m ? 12 : 0;
   const int in_main_loop = 32 + for_groups;
   const int in_epilogue = 20 + for_groups;
-  const int temporaries = traits.epilogue.cost > 24 ? 16 : 0;
+  const Epilogue& epilogue = traits.epilogue;
+  const auto holds = [&](DType type) {
+    return std::ranges::count(epilogue.graph.nodes, type, &Node::held_as) > 0;
+  };
+  const bool has_i64 =
+      holds(DType::i64) || std::ranges::count(epilogue.inputs, DType::i64, &ArrayAccess::dtype) > 0;
+  const bool reads_elements =
+      std::ranges::count(epilogue.inputs, Varies::by_element, &ArrayAccess::varies) > 0;
+  if (shape.deferred != 0 && (has_i64 || (holds(DType::i32) && reads_elements))) return false;
+  const int temporaries = traits.epilogue.cost > 24 || has_i64 ? 16 : 0;
   return shape.main_loop_registers + in_main_loop <= shape.consumer_registers &&
          shape.accumulators + slab_registers(shape, traits) + temporaries + in_epilogue <=
              shape.consumer_registers;
