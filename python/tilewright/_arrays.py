@@ -6,7 +6,7 @@ import sys
 from typing import Any, Literal
 
 from . import _queues
-from ._errors import DeviceError, DTypeError, OptionError, ShapeError, describe
+from ._errors import DeviceError, DTypeError, OptionError, ShapeError
 
 # Our names for element types, and the names that NumPy, ml_dtypes, torch, CuPy and JAX share.
 COMMON_NAMES = {
@@ -65,31 +65,6 @@ def stream_handle(stream: Any) -> int | None:
 def torch_device_name(device: Any) -> str:
     """torch's ROCm build calls an AMD GPU "cuda"."""
     return str(device).replace("cuda", "hip") if sys.modules["torch"].version.hip else str(device)
-
-
-def check_plain(array: Any, name: str) -> None:
-    """Raises unless a kernel could read the bytes of this NumPy array or scalar."""
-    if array.dtype.hasobject or not array.dtype.isnative:
-        raise DTypeError(f"{name} has dtype {array.dtype}; expected plain data in the machine's byte order")
-
-
-def argument_bytes(value: Any, name: str) -> bytes | None:
-    """What a kernel is given for `value`; None if it is an array."""
-    import numpy as np
-
-    if isinstance(value, np.generic | np.ndarray):
-        check_plain(value, name)
-        return value.tobytes() if isinstance(value, np.generic) else None
-    if isinstance(value, bytes | bytearray):
-        return bytes(value)
-    if value is None:
-        return bytes(np.dtype(np.uintp).itemsize)
-    if hasattr(value, "__dlpack__") or hasattr(value, "__sycl_usm_array_interface__"):
-        return None
-    raise DTypeError(
-        f"{name} is {describe(value)}; expected an array, bytes, or a NumPy scalar such as np.int32(1), "
-        "whose type is the parameter's"
-    )
 
 
 def _namespace_with(like: Any, dtype: str) -> Any:

@@ -80,6 +80,10 @@ class Toolchain:
 def toolchains() -> list[Toolchain]: ...
 
 @final
+class address:
+    def __init__(self, x: Any) -> None: ...
+
+@final
 class Kernel:
     @property
     def device(self) -> Device: ...

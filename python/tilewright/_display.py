@@ -3,8 +3,6 @@
 import shutil
 import sys
 
-CONFIDENTIAL = {"remote_cache", "remote_secret"}  # The URL may hold a password.
-
 
 def show_status(status: str) -> None:
     """Rewrites one line, or clears it; nothing, unless on a terminal."""
@@ -21,12 +19,3 @@ def show_progress(label: str, done: int, total: int) -> None:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count} {noun if count == 1 else plural or noun + 's'}"
-
-
-def list_properties(section: object) -> str:
-    def show(name: str) -> str:
-        value = getattr(section, name)
-        return "<hidden>" if value and name in CONFIDENTIAL else repr(value)
-
-    fields = (f"{name}={show(name)}" for name in dir(section) if not name.startswith("_"))
-    return f"{type(section).__name__}({', '.join(fields)})"

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
+#include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "arrays/arrays.hpp"
 #include "binding.hpp"
 #include "conversions.hpp"
+#include "runtime/plain_data.hpp"
 #include "runtime/tensor_maps.hpp"
 
 namespace tilewright::detail {
@@ -45,6 +48,36 @@ class Arguments {
   std::vector<KernelArgument> list_;
 };
 
+/// Python's `address`: an array that is passed whatever its strides.
+struct Address {
+  nb::object array;
+};
+
+/// A kernel gets only the first element's address, and can be told the distance between rows. It would read
+/// and write other elements than the array's if none are adjacent, or if an axis runs backwards.
+void check_strides(nb::handle array, const TensorView& view, std::string_view name) {
+  std::vector<std::int64_t> shape{view.shape.begin(), view.shape.end()};
+  std::vector<std::int64_t> strides{view.strides.begin(), view.strides.end()};
+  std::int64_t unit = 1;
+  if (is_numpy(array, Library::Kind::numpy)) {  // Its strides are in bytes, and may be no whole elements.
+    shape = nb::cast<std::vector<std::int64_t>>(array.attr("shape"));
+    strides = nb::cast<std::vector<std::int64_t>>(array.attr("strides"));
+    unit = nb::cast<std::int64_t>(array.attr("itemsize"));
+  }
+  std::vector<std::int64_t> steps;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 0) return;
+    if (shape[axis] > 1) steps.push_back(strides[axis]);
+  }
+  if (steps.empty()) return;
+  const bool backwards = std::ranges::min(steps) < 0;
+  if (!backwards && std::ranges::count(steps, unit) > 0) return;
+  throw ShapeError(fmt::format(
+      "{} has {}, and a kernel gets only its address; expected a contiguous copy, or tw.address(x) if the "
+      "kernel follows the strides itself",
+      name, backwards ? "a negative stride" : "no axis with a unit stride"));
+}
+
 void launch(const Kernel& kernel, nb::handle grid, nb::handle block, const nb::args& values,
             nb::handle local_bytes, nb::handle cluster, nb::handle stream) {
   LaunchOptions options{.grid = to_range(grid, "grid"),
@@ -52,7 +85,6 @@ void launch(const Kernel& kernel, nb::handle grid, nb::handle block, const nb::a
                         .local_bytes = to_integer<std::uint32_t>(local_bytes, "local_bytes"),
                         .cluster = cluster.is_none() ? Range{} : to_range(cluster, "cluster")};
   const Device device = kernel.device();
-  const nb::object bytes_of = python_function("tilewright._arrays", "argument_bytes");
   CallArrays arrays{stream.is_none() ? nb::handle{} : stream};
   Arguments arguments;
   bool uses_host_arrays = false;
@@ -64,12 +96,28 @@ void launch(const Kernel& kernel, nb::handle grid, nb::handle block, const nb::a
       arguments.add(map.encoded.data(), map.encoded.size());
       continue;
     }
-    if (const nb::object plain = bytes_of(values[index], to_python(name)); !plain.is_none()) {
-      const auto bytes = nb::borrow<nb::bytes>(plain);
-      arguments.add(bytes.data(), bytes.size());
+    if (values[index].is_none()) {
+      const void* const null = nullptr;
+      arguments.add(static_cast<const void*>(&null), sizeof null);
       continue;
     }
-    const auto [address, place] = arrays.memory(values[index], name);
+    if (const std::optional<nb::bytes> bytes = scalar_bytes(values[index], name)) {
+      arguments.add(bytes->data(), bytes->size());
+      continue;
+    }
+    const bool any_strides = nb::isinstance<Address>(values[index]);
+    nb::handle array = values[index];
+    if (any_strides) array = nb::cast<const Address&>(array).array;
+    if (library_of(array) == nullptr) {
+      throw DTypeError(
+          mismatch(name, array,
+                   "an array, bytes, or a NumPy scalar such as np.int32(1), whose type is the parameter's"));
+    }
+    if (is_numpy(array, Library::Kind::numpy)) check_plain(array, name);
+    const TensorView view = arrays.in_place(array, name);
+    if (!any_strides) check_strides(array, view, name);
+    const void* const address = view.data;
+    const Device place = view.device;
     const bool on_host = place == Device{};
     if (place != device && !(on_host && device.reaches_host_memory()))
       throw DeviceError(
@@ -90,6 +138,16 @@ void launch(const Kernel& kernel, nb::handle grid, nb::handle block, const nb::a
 }  // namespace
 
 void bind_kernels(nb::module_& module) {
+  nb::class_<Address>(module, "address",
+                      "Passes an array to a kernel as its first element's address, whatever its strides.")
+      .def(
+          "__init__",
+          [](Address* self, nb::handle array) {
+            if (library_of(array) == nullptr || is_numpy(array, Library::Kind::numpy_scalar))
+              throw DTypeError(mismatch("x", array, "an array"));
+            new (self) Address{nb::borrow(array)};
+          },
+          "x"_a.none());
   nb::class_<Kernel>(module, "Kernel", "An entry point of a program, loaded on one device.")
       .def_prop_ro("device", &Kernel::device)
       .def("launch", launch, "grid"_a.none(), "block"_a.none(), "args"_a, "local_bytes"_a.none() = 0,

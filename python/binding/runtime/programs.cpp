@@ -11,6 +11,7 @@
 
 #include "binding.hpp"
 #include "conversions.hpp"
+#include "runtime/plain_data.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -53,8 +54,8 @@ Variable find_variable(const Program& program, nb::handle name, nb::handle devic
 
 Constant to_constant(nb::handle given, const std::string& name) {
   // NumPy's scalars count as the Python numbers that they hold.
-  const bool is_numpy = nb::isinstance(given, python_function("numpy", "generic"));
-  const nb::object value = is_numpy ? given.attr("item")() : nb::borrow(given);
+  const nb::object value =
+      is_numpy(given, Library::Kind::numpy_scalar) ? given.attr("item")() : nb::borrow(given);
   if (PyBool_Check(value.ptr())) return value.is(Py_True);
   if (PyFloat_Check(value.ptr())) return nb::cast<double>(value);
   if (!PyLong_Check(value.ptr())) throw DTypeError(mismatch(name, given, "a bool, an integer or a float"));
@@ -65,9 +66,9 @@ Constant to_constant(nb::handle given, const std::string& name) {
 Constants to_constants(nb::handle value) {
   Constants constants;
   if (value.is_none()) return constants;
-  if (!nb::isinstance(value, python_function("collections.abc", "Mapping")))
+  if (!nb::hasattr(value, "keys"))
     throw OptionError(mismatch("constants", value, "a dict from names to numbers"));
-  for (const nb::handle key : value) {
+  for (const nb::handle key : value.attr("keys")()) {
     const std::string name{to_text(key, "a key of constants")};
     constants.emplace(name, to_constant(nb::object{value[key]}, "constant \"" + name + '"'));
   }

@@ -6,14 +6,37 @@
 
 #include "binding.hpp"
 #include "conversions.hpp"
+#include "runtime/plain_data.hpp"
 
 namespace tilewright::detail {
 namespace {
 
 using namespace nb::literals;
 
+nb::bytes bytes_of(nb::handle value) {
+  if (const std::optional<nb::bytes> bytes = scalar_bytes(value, "value")) return *bytes;
+  if (!is_numpy(value, Library::Kind::numpy)) {
+    throw DTypeError(
+        mismatch("value", value,
+                 "bytes, or a NumPy array or scalar such as np.int32(1), whose type is the variable's"));
+  }
+  check_plain(value, "value");
+  return nb::bytes{value.attr("tobytes")()};
+}
+
+/// An array of one item, for a variable to be read into.
+nb::object holder_of(nb::handle dtype) {
+  const nb::module_ numpy = nb::module_::import_("numpy");
+  try {
+    if (!dtype.is_none()) return numpy.attr("empty")(1, numpy.attr("dtype")(dtype));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError) && !error.matches(PyExc_ValueError)) throw;
+  }
+  throw DTypeError(mismatch("dtype", dtype, "a NumPy type"));
+}
+
 void write(const Variable& variable, nb::handle value, nb::handle stream) {
-  const nb::bytes bytes{python_function("tilewright._variables", "bytes_of")(value)};
+  const nb::bytes bytes = bytes_of(value);
   const std::span from{static_cast<const std::byte*>(bytes.data()), bytes.size()};
   const Stream ordered_on = to_stream(stream, variable.device());
   const GilRelease released;
@@ -21,7 +44,8 @@ void write(const Variable& variable, nb::handle value, nb::handle stream) {
 }
 
 nb::object read(const Variable& variable, nb::handle dtype, nb::handle stream) {
-  const nb::object holder = python_function("tilewright._variables", "holder_of")(dtype);
+  const nb::object holder = holder_of(dtype);
+  check_plain(holder, "the result");
   const nb::object array = holder.attr("ctypes");
   // NOLINTNEXTLINE(performance-no-int-to-ptr): NumPy gives the address as an integer
   auto* first = reinterpret_cast<std::byte*>(nb::cast<std::uintptr_t>(array.attr("data")));

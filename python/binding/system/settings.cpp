@@ -9,6 +9,7 @@
 #include "arrays/arrays.hpp"
 #include "binding.hpp"
 #include "conversions.hpp"
+#include "support/text.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -46,6 +47,18 @@ nb::object from_setting(const std::filesystem::path& path) {
   return path.empty() ? nb::none() : nb::cast(path);
 }
 
+std::string list_properties(nb::handle section) {
+  std::vector<std::string> fields;
+  for (const nb::handle property : checked(PyObject_Dir(section.ptr()))) {
+    const auto name = nb::cast<std::string>(property);
+    if (name.starts_with('_')) continue;
+    const nb::object value = section.attr(property);
+    const bool hidden = (name == "remote_cache" || name == "remote_secret") && !value.is_none();
+    fields.push_back(name + "=" + (hidden ? "<hidden>" : nb::repr(value).c_str()));
+  }
+  return nb::cast<std::string>(section.type().attr("__name__")) + "(" + join(fields, ", ") + ")";
+}
+
 /// Holds nothing: its properties read and write one section of the library's settings.
 template <class Section>
 struct View {};
@@ -57,9 +70,7 @@ class SectionBinder {
 
   SectionBinder(nb::module_& module, const char* name, const char* prefix, Select select)
       : class_(module, name), prefix_(prefix), select_(select) {
-    class_.def("__repr__", [](nb::handle self) {
-      return python_function("tilewright._display", "list_properties")(self);
-    });
+    class_.def("__repr__", list_properties);
   }
 
   template <class Field>

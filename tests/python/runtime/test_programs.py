@@ -1,8 +1,10 @@
 """Users' own kernels: aspects in source, several targets, program files, launches and their commands."""
 
+import copy
 import itertools
 import json
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -188,6 +190,58 @@ def test_a_launch_takes_arrays_of_any_type_and_structs():
         kernel.launch(1, 1, y, line, 1)
     with pytest.raises(tw.OptionError, match="grid"):
         kernel.launch((1, 1, 1, 1), 1, y, line, np.int16(1))
+
+
+class Foreign:
+    """An array of another library, which has only DLPack."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, **keywords):
+        return self.array.__dlpack__(**keywords)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, Foreign])
+def test_a_launch_refuses_strides_that_a_kernel_cannot_guess(wrap):
+    kernel = tw.compile(HOST, "c++").kernel("scale")
+    m = np.ones((4, 4), np.float32)
+    for view in (
+        m[:, 0],
+        m[:, :1],
+        m[::2, ::2],
+        m[::-1],
+        m[0, ::-1],
+        np.lib.stride_tricks.as_strided(m, [4], [0]),
+    ):
+        with pytest.raises(tw.ShapeError, match=r"argument 1 has .*stride.*tw\.address"):
+            kernel.launch(1, 1, wrap(view), np.float32(2))
+    assert (m == 1).all()
+    for view in m[:, :2], m[::2], m.T, m[:1, ::-1][:, 3:], m[0, 0, ...]:
+        kernel.launch(1, 1, wrap(view), np.float32(2))
+    kernel.launch(1, 1, tw.address(wrap(m[::-1, 1])), np.float32(3))
+    assert (m[0, 0], m[3, 1], m.sum()) == (32, 3, 49)
+
+
+def test_a_field_of_a_structured_array_has_no_unit_stride():
+    kernel = tw.compile(HOST, "c++").kernel("scale")
+    records = np.ones(4, [("x", "f4"), ("flag", "u1")])
+    with pytest.raises(tw.ShapeError, match="unit stride"):
+        kernel.launch(1, 1, records["x"], np.float32(2))
+    with pytest.raises(tw.DTypeError, match="x is 3; expected an array"):
+        tw.address(3)
+
+
+@pytest.mark.parametrize("target", ["host", "spir64", "gfx90a:xnack+", tw.Target("sm_90a", compute_units=7)])
+def test_a_copy_of_a_target_has_all_its_facts(target):
+    target = tw.Target(target)
+    facts = [name for name in dir(target) if not name.startswith("_") and name != "has"]
+    for other in copy.copy(target), copy.deepcopy(target), pickle.loads(pickle.dumps(target)):
+        assert other == target
+        assert [getattr(other, name) for name in facts] == [getattr(target, name) for name in facts]
 
 
 @pytest.mark.gpu
