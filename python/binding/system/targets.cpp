@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <functional>
+#include <tuple>
 
 #include <tilewright/devices.hpp>
 #include <tilewright/target.hpp>
@@ -11,6 +12,7 @@
 #include "binding.hpp"
 #include "conversions.hpp"
 #include "target/options.hpp"
+#include "target/row.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -21,6 +23,30 @@ Target target_with(nb::handle name, nb::handle compute_units) {
   Target target = to_target(name);
   if (compute_units.is_none()) return target;
   return target.with_compute_units(to_integer<int, TargetError>(compute_units, "compute_units"));
+}
+
+/// Every fact, and not just the name: a live device's target differs from the table's, and "host" is another
+/// processor elsewhere.
+auto facts_of(auto& row) {
+  return std::tie(row.arch, row.features, row.vendor, row.aspects, row.may_have_other_aspects,
+                  row.sub_group_sizes, row.local_memory_bytes, row.max_work_group_size, row.compute_units,
+                  row.l1_bytes, row.l2_bytes, row.l3_bytes);
+}
+
+nb::tuple target_state(const Target& target) {
+  const auto with_format = [&](const auto&... facts) {
+    return nb::make_tuple(facts..., static_cast<int>(target.row().format));
+  };
+  return std::apply(with_format, facts_of(target.row()));
+}
+
+void restore_target(Target* self, const nb::tuple& state) {
+  auto row = std::make_shared<TargetRow>();
+  std::size_t next = 0;
+  std::apply([&]<class... Fact>(Fact&... facts) { ((facts = nb::cast<Fact>(state[next++])), ...); },
+             facts_of(*row));
+  row->format = static_cast<BinaryFormat>(nb::cast<int>(state[next]));
+  new (self) Target{std::move(row)};
 }
 
 void bind_target(nb::module_& module) {
@@ -49,6 +75,8 @@ void bind_target(nb::module_& module) {
           "aspect"_a.none())
       .def(nb::self == nb::self)  // NOLINT(misc-redundant-expression): nanobind's way to name an operator
       .def("__hash__", [](const Target& self) { return std::hash<std::string>{}(self.vendor()); })
+      .def("__getstate__", target_state)
+      .def("__setstate__", restore_target)
       .def("__str__", &Target::arch)
       .def("__repr__", [](const Target& self) { return "Target('" + self.name() + "')"; });
 
