@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <atomic>
+#include <cstdint>
+
 #include <nanobind/nanobind.h>
 
 namespace tilewright::detail {
@@ -34,13 +37,27 @@ void raise_in_python() noexcept;
   while (true) pause();
 }
 
+/// Counts the calls that run without the GIL, so that the end of the process can wait for those of daemon
+/// threads before it destroys what they use.
+struct ReleasedCalls {
+  std::uint64_t started = 0;  ///< Guarded by the GIL.
+  std::atomic<std::uint64_t> finished = 0;
+  std::atomic<bool> exiting = false;
+};
+inline constinit ReleasedCalls released_calls;
+
 /// `nb::gil_scoped_release`, for daemon threads too.
 class GilRelease {
  public:
-  GilRelease() = default;
+  GilRelease() {
+    ++released_calls.started;
+    state_ = PyEval_SaveThread();
+  }
   GilRelease(const GilRelease&) = delete;
   GilRelease& operator=(const GilRelease&) = delete;
   ~GilRelease() {
+    ++released_calls.finished;
+    if (released_calls.exiting) await_exit();
     try {
       PyEval_RestoreThread(state_);
     } catch (...) {
@@ -49,7 +66,7 @@ class GilRelease {
   }
 
  private:
-  PyThreadState* state_ = PyEval_SaveThread();
+  PyThreadState* state_;
 };
 
 /// Takes the new reference that a C API function returned, or throws the error that it set.

@@ -1,7 +1,10 @@
+#include <pthread.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <exception>
 #include <new>
+#include <thread>
 
 #include <tilewright/errors.hpp>
 
@@ -50,9 +53,20 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
 /// Runs Python's signal handlers, and leaves what they raise as the current error. Only the main thread has
 /// any. It takes the GIL in mid-compile, so no thread may hold that while it waits for a compile.
 bool signal_raises() {
+  if (released_calls.exiting) return true;
   if (gettid() != getpid()) return false;
   const nb::gil_scoped_acquire held;
   return PyErr_CheckSignals() != 0;
+}
+
+/// Runs when Python has ended, and before the destructors of compilers' and drivers' libraries. It interrupts
+/// the daemon threads that wait or compile, and lets the others finish, unless they seem stuck.
+void await_daemon_threads() {
+  using namespace std::chrono_literals;
+  released_calls.exiting = true;
+  const auto deadline = std::chrono::steady_clock::now() + 10s;
+  while (released_calls.finished < released_calls.started && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(1ms);
 }
 
 }  // namespace
@@ -73,6 +87,8 @@ void raise_in_python() noexcept {
 void bind_errors() {
   nb::register_exception_translator(translate);
   set_interrupt_check(signal_raises);
+  Py_AtExit(await_daemon_threads);
+  pthread_atfork(nullptr, nullptr, [] { released_calls.finished = released_calls.started; });
 }
 
 }  // namespace tilewright::detail

@@ -123,8 +123,17 @@ class BundleReader {
   std::vector<Place> places_;
 };
 
-cache::BundleReport write_bundle(const Store& store, NewFile& bundle) {
-  std::vector<Store::File> files = store.files();
+/// A new bundle may lack an entry that cannot be read. One that `replaces` a file may not, as that file could
+/// hold the only good copy.
+cache::BundleReport write_bundle(const Store& store, NewFile& bundle, bool replaces) {
+  const auto leave_out = [&](const fs::path& path) {
+    const std::string fault = path.native() + " is damaged, unreadable, not trusted or too large";
+    if (!replaces) return log_warning("{}; leaving it out", fault);
+    throw CacheError(fmt::format(
+        "the old file is kept, because {}; export to a new file, or run `tilewright cache prune` first",
+        fault));
+  };
+  std::vector<Store::File> files = store.files(leave_out);
   // Sorted, so that equal caches give equal bundles. What was made here takes the place of its imported twin.
   std::ranges::sort(files, {}, [](const Store::File& file) { return std::pair{file.imported(), file.path}; });
   std::set<std::string> written;
@@ -134,8 +143,7 @@ cache::BundleReport write_bundle(const Store& store, NewFile& bundle) {
     check_interrupt();
     const std::optional<Entry> entry =
         file.bytes <= max_entry_bytes ? store.read(file.key(), file.name()) : std::nullopt;
-    if (!entry)
-      log_warning("leaving out {}: it is damaged, not trusted, gone or too large", file.path.native());
+    if (!entry && exists(file.path)) leave_out(file.path);  // Otherwise it has just been evicted.
     if (!entry || !written.insert(file.key() + imported_name(*entry)).second) continue;
     if (report.contents.entries == max_entries)
       throw CacheError(fmt::format("a bundle holds at most {} entries; prune the cache first", max_entries));
@@ -176,12 +184,16 @@ namespace tilewright::cache {
 
 BundleReport export_bundle(const std::filesystem::path& file) try {
   const detail::Store store{detail::current_settings()};
-  // A rename would put a plain file in place of a link or a device.
-  const std::filesystem::path path = weakly_canonical(absolute(file));
-  if (exists(path) && !is_regular_file(path))
+  const bool replaces = exists(file);
+  if (replaces && !is_regular_file(file))  // A rename would put a plain file in place of a device.
     throw CacheError(fmt::format("cannot export to {}: it is not a plain file", file.native()));
-  detail::NewFile bundle{path, 0644};
-  const BundleReport report = detail::write_bundle(store, bundle);
+  detail::NewFile bundle{file};
+  const BundleReport report = detail::write_bundle(store, bundle, replaces);
+  if (report.contents.entries == 0) {
+    throw CacheError(fmt::format("nothing to export: the cache {} {}; check TILEWRIGHT_CACHE_DIR",
+                                 store.folder().native(),
+                                 exists(store.folder()) ? "has no usable entry" : "does not exist"));
+  }
   bundle.publish();
   return report;
 } catch (const std::system_error& error) {

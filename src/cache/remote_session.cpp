@@ -1,5 +1,6 @@
 #include "cache/remote_session.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 #include <tuple>
 
@@ -8,6 +9,9 @@
 
 namespace tilewright::detail {
 namespace {
+
+constexpr std::chrono::seconds shortest_back_off{5};
+constexpr std::chrono::seconds longest_back_off{60};
 
 /// Guarded by `lock_tables`.
 struct Current {
@@ -30,11 +34,15 @@ std::shared_ptr<RemoteSession> RemoteSession::current(const Settings& settings) 
   std::shared_ptr<RemoteSession> earlier;  // Destroyed after the lock is freed.
   const auto lock = lock_tables();
   auto& [connector, session] = current_state();
+  const bool same_server =
+      session && session->connector_ == connector && remote_part(session->settings_) == remote_part(settings);
+  if (same_server && session->process_ == getpid()) return session;
+  earlier = std::exchange(session, std::make_shared<RemoteSession>(settings, connector));
   // A forked child needs its own connection, but need not find out again that the server is gone.
-  const bool serves = session && session->connector_ == connector &&
-                      remote_part(session->settings_) == remote_part(settings) &&
-                      (session->process_ == getpid() || session->failed());
-  if (!serves) earlier = std::exchange(session, std::make_shared<RemoteSession>(settings, connector));
+  if (same_server) {
+    session->back_off_ = earlier->back_off_.load();
+    session->next_try_ = earlier->next_try_.load();
+  }
   return session;
 }
 
@@ -42,10 +50,9 @@ RemoteSession::~RemoteSession() {
   if (process_ != getpid()) std::ignore = remote_.release();  // The parent's is still in use.
 }
 
-void RemoteSession::use(const std::function<void(cache::Remote&)>& request) {
-  if (failed()) return;  // In a forked child, the mutex may be held for good.
+bool RemoteSession::use(const std::function<void(cache::Remote&)>& request) {
   const std::scoped_lock lock{mutex_};
-  if (failed()) return;
+  if (Clock::now() < next_try_.load()) return false;
   try {
     if (!remote_ && connector_ && *connector_) {
       remote_ = (*connector_)(settings_.remote_cache,
@@ -53,12 +60,20 @@ void RemoteSession::use(const std::function<void(cache::Remote&)>& request) {
     }
     if (!remote_) throw std::runtime_error("this program has no client for it; see set_remote_connector");
     request(*remote_);
+    back_off_ = Clock::duration::zero();
+    return true;
   } catch (const std::exception& error) {
-    failed_ = true;
     remote_.reset();
     // Never the URL, which may hold a password.
-    log_warning("cannot use the remote cache that TILEWRIGHT_REMOTE_CACHE names ({}); going on without it",
-                error.what());
+    if (back_off_.load() == Clock::duration::zero()) {
+      log_warning(
+          "cannot use the remote cache that TILEWRIGHT_REMOTE_CACHE names ({}); going on without it, and "
+          "trying again later",
+          error.what());
+    }
+    back_off_ = std::clamp<Clock::duration>(2 * back_off_.load(), shortest_back_off, longest_back_off);
+    next_try_ = Clock::now() + back_off_.load();
+    return false;
   }
 }
 

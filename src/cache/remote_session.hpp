@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -12,7 +13,8 @@
 
 namespace tilewright::detail {
 
-/// This process's connection to the remote cache. Its first failure is one warning, and its end.
+/// This process's connection to the remote cache. After a failure it leaves the server alone for a while, and
+/// twice as long after each further one. An outage is one warning.
 class RemoteSession {
  public:
   /// The same one until the connector or the remote settings change. Connects to nothing yet.
@@ -24,21 +26,22 @@ class RemoteSession {
   RemoteSession& operator=(const RemoteSession&) = delete;
   ~RemoteSession();
 
-  [[nodiscard]] bool failed() const { return failed_; }
-
-  /// Does nothing once the session has failed.
-  void use(const std::function<void(cache::Remote&)>& request);
+  /// Returns whether the request was made and succeeded.
+  bool use(const std::function<void(cache::Remote&)>& request);
 
   /// Warns, once, that a value failed its check.
   void report_forgery();
 
  private:
+  using Clock = std::chrono::steady_clock;
+
   const Settings& settings_;
   std::shared_ptr<const cache::RemoteConnector> connector_;
   pid_t process_ = getpid();
   std::mutex mutex_;
   std::unique_ptr<cache::Remote> remote_;
-  std::atomic<bool> failed_ = false;
+  std::atomic<Clock::duration> back_off_{};  ///< Zero while the server answers.
+  std::atomic<Clock::time_point> next_try_{};
   std::atomic<bool> reported_forgery_ = false;
 };
 

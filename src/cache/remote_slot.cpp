@@ -59,9 +59,9 @@ std::string RemoteSlot::signature(std::string_view bytes) const {
   return keyed_digest(settings_.remote_secret, fmt::format("value\n{}\n{}", key_, bytes)) + "\n";
 }
 
-std::vector<Entry> RemoteSlot::read() const {
+std::vector<Entry> RemoteSlot::read() {
   std::optional<std::string> value;
-  if (session_) session_->use([&](cache::Remote& remote) { value = remote.get(name_); });
+  reachable_ = session_ && session_->use([&](cache::Remote& remote) { value = remote.get(name_); });
   if (!value) return {};
   const std::string_view signed_value = *value;
   const std::size_t start = signed_value.find('\n') + 1;
@@ -80,7 +80,7 @@ std::vector<Entry> RemoteSlot::read() const {
 }
 
 void RemoteSlot::write(const std::vector<Entry>& variants) const {
-  if (!session_ || session_->failed()) return;
+  if (!reachable_) return;
   Entry kept;
   std::size_t total = 0;
   for (std::size_t i = 0; i < std::min(variants.size(), most_variants); ++i) {
@@ -97,13 +97,13 @@ void RemoteSlot::write(const std::vector<Entry>& variants) const {
 
 bool RemoteSlot::may_compile() const {
   // A holder that is stuck is not waited for beyond the time that its compiler may take.
-  return !session_ || session_->failed() || renewal_.joinable() ||
+  return !reachable_ || renewal_.joinable() ||
          std::chrono::steady_clock::now() - start_ >
              std::chrono::duration<double>{settings_.compile_timeout_seconds};
 }
 
 void RemoteSlot::seek_lease() {
-  session_->use([&](cache::Remote& remote) {
+  reachable_ = session_->use([&](cache::Remote& remote) {
     if (remote.lease(lease_name(name_), holder_, lease_term))
       renewal_ = std::jthread{[this](const std::stop_token& stop) { renew_lease(stop); }};
   });

@@ -18,7 +18,7 @@ class RemoteSession;
 void check_remote_settings(const Settings& settings);
 
 /// One request's place in the remote cache: its variants, and the lease on compiling it. Without a remote
-/// cache, or with one that has failed, it is empty and nobody is waited for.
+/// cache, or with one that does not answer, it is empty and nobody is waited for.
 class RemoteSlot {
  public:
   /// The settings must have passed `check_remote_settings`.
@@ -28,8 +28,9 @@ class RemoteSlot {
   ~RemoteSlot();
 
   /// Newest first. None if the value fails its check.
-  [[nodiscard]] std::vector<Entry> read() const;
-  /// Replaces them, leaving out the oldest if there are many.
+  [[nodiscard]] std::vector<Entry> read();
+  /// Replaces them, leaving out the oldest if there are many. Does nothing if the last `read` failed, as
+  /// other machines' variants would be lost.
   void write(const std::vector<Entry>& variants) const;
 
   /// Whether the lease is ours, or is no longer worth waiting for.
@@ -44,6 +45,7 @@ class RemoteSlot {
   const Settings& settings_;
   std::string key_;
   std::shared_ptr<RemoteSession> session_;
+  bool reachable_ = false;  ///< Whether the last request succeeded.
   std::string name_;
   std::string holder_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

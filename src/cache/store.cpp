@@ -204,22 +204,32 @@ std::vector<Entry> Store::recent(std::size_t count) const {
   return entries;
 }
 
-std::vector<Store::File> Store::files() const {
+std::vector<Store::File> Store::files(const std::function<void(const fs::path&)>& on_unreadable) const {
   std::vector<File> files;
   std::error_code error;
   const auto abandoned = fs::file_time_type::clock::now() - 1h;
   std::map<fs::path, std::uint64_t> unpacked;  // By the path of the entry.
+  const auto check = [&](const fs::path& path) {
+    if (error && on_unreadable && !is_absence(error) && error != std::errc::not_a_directory)
+      on_unreadable(path);
+  };
+  const auto items_of = [&](const fs::path& path) {
+    std::vector<fs::path> items = list(path, error);
+    check(path);
+    return items;
+  };
   const auto visit = [&](const fs::path& path) {
     const File file{
         .path = path, .bytes = fs::file_size(path, error), .used = fs::last_write_time(path, error)};
+    check(path);
     if (error || file.bytes == static_cast<std::uintmax_t>(-1)) return;
     if (path.extension() == entry_extension) files.push_back(file);
     if (std::ranges::count(unpacked_extensions, path.extension().native()) != 0)
       unpacked[fs::path{path}.replace_extension(entry_extension)] += file.bytes;
     if (path.extension() == NewFile::extension && file.used < abandoned) fs::remove(path, error);
   };
-  for (const fs::path& shard : list(folder() / "entries", error))
-    for (const fs::path& key : list(shard, error)) std::ranges::for_each(list(key, error), visit);
+  for (const fs::path& shard : items_of(folder() / "entries"))
+    for (const fs::path& key : items_of(shard)) std::ranges::for_each(items_of(key), visit);
   for (const fs::path& path : list(folder(), error))
     if (path.filename().native().starts_with("usage.")) visit(path);
   for (File& file : files)

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -57,8 +58,10 @@ class Store {
   /// Waits while another thread or process builds `key`.
   [[nodiscard]] FileLock lock(const std::string& key) const;
 
-  /// Every entry, that used longest ago first. Removes what killed writers left behind.
-  [[nodiscard]] std::vector<File> files() const;
+  /// Every entry, that used longest ago first. Removes what killed writers left behind. Calls
+  /// `on_unreadable` for each folder or entry that cannot be looked at.
+  [[nodiscard]] std::vector<File> files(
+      const std::function<void(const std::filesystem::path&)>& on_unreadable = {}) const;
   /// Throws CacheError if the entry stays.
   void remove(const std::string& key, const std::string& name) const;
   static void remove(const File& file);

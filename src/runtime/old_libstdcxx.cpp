@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "support/elf.hpp"
+#include "runtime/binary/elf.hpp"
 #include "support/files.hpp"
 #include "support/loaded_image.hpp"
 #include "support/log.hpp"

@@ -106,12 +106,11 @@ std::string Program::serialize() const {
 
 void Program::save(const std::filesystem::path& path) const {
   try {
-    std::error_code unknown;
-    // A rename would replace a link, a pipe or /dev/null itself.
-    if (const auto state = std::filesystem::symlink_status(path, unknown);
-        exists(state) && !is_regular_file(state))
+    // A rename would replace a pipe or /dev/null itself, and miss the file that a descriptor has open.
+    const bool is_descriptor = path == "/dev/stdout" || path.parent_path().filename() == "fd";
+    if ((exists(path) && !is_regular_file(path)) || (is_descriptor && is_symlink(path)))
       return detail::write_file(path, serialize());
-    detail::NewFile file{path, 0666};
+    detail::NewFile file{path};
     file.append(serialize());
     file.publish();
   } catch (const std::system_error& error) {

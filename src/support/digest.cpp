@@ -2,51 +2,48 @@
 
 #include <array>
 #include <cstddef>
-#include <initializer_list>
 
-// libcrypto's own names. These functions need no initialisation, where `SHA256` takes milliseconds at first.
+#include <tilewright/errors.hpp>
+
+// libcrypto's one-call functions, which are the same in OpenSSL 1.1, 3 and later. They expose no structure,
+// so the build needs no header.
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
-int SHA256_Init(void* state);
-int SHA256_Update(void* state, const void* bytes, std::size_t count);
-int SHA256_Final(unsigned char* result, void* state);
+const struct evp_md_st* EVP_sha256();
+unsigned char* SHA256(const unsigned char* bytes, std::size_t count, unsigned char* result);
+unsigned char* HMAC(const struct evp_md_st* hash, const void* key, int key_count, const unsigned char* bytes,
+                    std::size_t count, unsigned char* result, unsigned* result_count);
 }
 // NOLINTEND(readability-identifier-naming)
 
 namespace tilewright::detail {
 namespace {
 
-std::string sha256(std::initializer_list<std::string_view> parts) {
-  std::array<unsigned, 28> state{};  // SHA256_CTX
-  std::array<unsigned char, 32> result{};
-  SHA256_Init(state.data());
-  for (const std::string_view part : parts) SHA256_Update(state.data(), part.data(), part.size());
-  SHA256_Final(result.data(), state.data());
-  return {result.begin(), result.end()};
+using Sha256 = std::array<unsigned char, 32>;
+
+const unsigned char* bytes_in(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.empty() ? "" : text.data());
 }
 
-std::string hexadecimal(std::string_view bytes) {
+std::string hexadecimal(const Sha256& hash, bool computed) {
+  if (!computed) throw CacheError("OpenSSL could not compute SHA-256; check its configuration");
   constexpr std::string_view digits = "0123456789abcdef";
   std::string text;
-  for (const unsigned char byte : bytes) text += {digits[byte / 16], digits[byte % 16]};
+  for (const unsigned char byte : hash) text += {digits[byte / 16], digits[byte % 16]};
   return text;
 }
 
 }  // namespace
 
-std::string digest(std::string_view bytes) { return hexadecimal(sha256({bytes})); }
+std::string digest(std::string_view bytes) {
+  Sha256 hash{};
+  return hexadecimal(hash, SHA256(bytes_in(bytes), bytes.size(), hash.data()) != nullptr);
+}
 
-/// RFC 2104. libcrypto's `HMAC` has global state, which it frees at exit under any thread still using it.
 std::string keyed_digest(std::string_view secret, std::string_view bytes) {
-  constexpr std::size_t block_bytes = 64;
-  std::string key = secret.size() > block_bytes ? sha256({secret}) : std::string{secret};
-  key.resize(block_bytes);
-  const auto masked = [&](unsigned mask) {
-    std::string block = key;
-    for (char& byte : block) byte = static_cast<char>(static_cast<unsigned char>(byte) ^ mask);
-    return block;
-  };
-  return hexadecimal(sha256({masked(0x5c), sha256({masked(0x36), bytes})}));
+  Sha256 hash{};
+  return hexadecimal(hash, HMAC(EVP_sha256(), bytes_in(secret), static_cast<int>(secret.size()),
+                                bytes_in(bytes), bytes.size(), hash.data(), nullptr) != nullptr);
 }
 
 }  // namespace tilewright::detail

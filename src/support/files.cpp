@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <random>
 #include <system_error>
+#include <tuple>
 
 namespace tilewright::detail {
 namespace {
@@ -27,6 +28,13 @@ void write_all(const Descriptor& file, std::string_view bytes, const std::filesy
 
 void finish(Descriptor& file, const std::filesystem::path& path) {
   if (close(file.release()) != 0) throw_errno(path);  // NFS reports a full disk only now.
+}
+
+/// Unlike `canonical`, it follows a link to a file that does not exist yet.
+std::filesystem::path behind_links(std::filesystem::path path) {
+  std::ignore = exists(path);  // Throws for a loop.
+  while (is_symlink(path)) path = path.parent_path() / read_symlink(path);
+  return path;
 }
 
 }  // namespace
@@ -81,6 +89,11 @@ NewFile::NewFile(std::filesystem::path path, unsigned mode) : path_(std::move(pa
   file_ = create(partial_, O_EXCL, mode);
 }
 
+NewFile::NewFile(const std::filesystem::path& path) : NewFile(behind_links(path), 0666) {
+  flushes_ = true;
+  if (struct stat old{}; stat(path_.c_str(), &old) == 0) fchmod(file_.get(), old.st_mode & 0777U);
+}
+
 NewFile::~NewFile() {
   if (!partial_.empty()) unlink(partial_.c_str());
 }
@@ -88,6 +101,7 @@ NewFile::~NewFile() {
 void NewFile::append(std::string_view bytes) { write_all(file_, bytes, path_); }
 
 void NewFile::publish() {
+  if (flushes_ && fsync(file_.get()) != 0 && errno != EINVAL) throw_errno(path_);
   finish(file_, path_);
   std::filesystem::rename(partial_, path_);
   partial_.clear();

@@ -46,12 +46,16 @@ class Descriptor {
 /// Writes in place, and through a link. Throws std::system_error.
 void write_file(const std::filesystem::path& path, std::string_view bytes, unsigned mode = 0644);
 
-/// A file that appears whole, by rename, or not at all. Nothing is flushed. Throws std::system_error.
+/// A file that appears whole, by rename, or not at all. Throws std::system_error.
 class NewFile {
  public:
   static constexpr std::string_view extension = ".partial";  ///< Of its name until it is published.
 
+  /// For a file that can be made again. Nothing is flushed.
   NewFile(std::filesystem::path path, unsigned mode);
+  /// For a file that the user names. A link is followed, an old file keeps its permissions, and the bytes are
+  /// flushed before they replace it.
+  explicit NewFile(const std::filesystem::path& path);
   NewFile(const NewFile&) = delete;
   NewFile& operator=(const NewFile&) = delete;
   ~NewFile();
@@ -63,6 +67,7 @@ class NewFile {
   std::filesystem::path path_;
   std::filesystem::path partial_;
   Descriptor file_;
+  bool flushes_ = false;
 };
 
 /// Throws the std::system_error that `errno` stands for.

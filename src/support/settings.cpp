@@ -1,12 +1,19 @@
 #include "support/settings.hpp"
 
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <atomic>
 #include <charconv>
 #include <cmath>
 #include <cstdlib>
 #include <memory>
+#include <set>
+#include <tuple>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <tilewright/errors.hpp>
 
@@ -53,8 +60,15 @@ void check_and_anchor(Settings& settings) {
   if (settings.cache_dir.empty()) throw OptionError("cache_dir is empty; expected a folder");
   if (settings.optimization_level < 0 || settings.optimization_level > 3)
     throw OptionError(fmt::format("optimization_level is {}; expected 0 to 3", settings.optimization_level));
-  if (settings.cpu.threads < 0)
-    throw OptionError(fmt::format("cpu.threads is {}; expected a count, or 0 for all", settings.cpu.threads));
+  // OpenMP ends the process if it cannot start a thread.
+  static const auto most_threads = std::max(1024L, sysconf(_SC_NPROCESSORS_CONF));
+  if (settings.cpu.threads < 0 || settings.cpu.threads > most_threads) {
+    throw OptionError(fmt::format("cpu.threads is {}; expected 1 to {}, or 0 for one on each core",
+                                  settings.cpu.threads, most_threads));
+  }
+  if (settings.log > LogLevel::info)
+    throw OptionError(
+        fmt::format("log is {}; expected off, warning or info", static_cast<int>(settings.log)));
   if (std::isnan(settings.compile_timeout_seconds) || settings.compile_timeout_seconds <= 0)
     throw OptionError(fmt::format("compile_timeout_seconds is {}; expected a positive number",
                                   settings.compile_timeout_seconds));
@@ -91,15 +105,26 @@ Settings from_environment() {
   return settings;
 }
 
-/// Readers take no lock, so earlier versions stay alive.
-struct Version {
-  Settings settings;
-  const Version* earlier;
-};
+using detail::SettingsVersion;
 
-std::atomic<const Version*>& newest() {
-  static std::atomic<const Version*> version{new Version{.settings = from_environment(), .earlier = nullptr}};
+std::atomic<const SettingsVersion*>& newest() {
+  static std::atomic<const SettingsVersion*> version{new SettingsVersion{from_environment()}};
   return version;
+}
+
+auto code_part(const Settings& settings) {
+  return std::tie(settings.optimization_level, settings.debug_info, settings.fast_math, settings.cutlass_dir,
+                  settings.cpu.compiler, settings.sycl.compiler, settings.cuda.home, settings.hip.home);
+}
+
+/// Settings that are put back get their old number, and with it their loaded kernels.
+std::uint32_t code_id_for(const SettingsVersion& next) {
+  std::uint32_t highest = 0;
+  for (const SettingsVersion* other = next.earlier; other != nullptr; other = other->earlier) {
+    if (code_part(*other) == code_part(next)) return other->code_id;
+    highest = std::max(highest, other->code_id);
+  }
+  return highest + 1;
 }
 
 }  // namespace
@@ -109,19 +134,34 @@ std::string detail::environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-const Settings& detail::current_settings() { return newest().load(std::memory_order_acquire)->settings; }
+std::string detail::environment_like(std::string_view names) {
+  const std::vector<std::string> patterns = split(names, " ");
+  std::set<std::string> lines;
+  for (char* const* item = environ; item != nullptr && *item != nullptr; ++item) {
+    const std::string_view variable = *item;
+    const std::string name{variable.substr(0, variable.find('='))};
+    const auto matches = [&](const std::string& pattern) {
+      return name[0] == pattern[0] && fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    };
+    if (variable.size() > name.size() + 1 && std::ranges::any_of(patterns, matches)) lines.emplace(variable);
+  }
+  return lines.empty() ? "" : fmt::format("{}\n", fmt::join(lines, "\n"));
+}
+
+const Settings& detail::current_settings() { return *newest().load(std::memory_order_acquire); }
 
 Settings settings() { return detail::current_settings(); }
 
 void update_settings(const std::function<void(Settings&)>& change) {
-  auto next = std::make_unique<Version>();
+  auto next = std::make_unique<SettingsVersion>();
   next->earlier = newest().load();
   do {  // NOLINT(*-avoid-do-while): a compare-and-swap loop
-    next->settings = next->earlier->settings;
-    change(next->settings);
-    check_and_anchor(next->settings);
+    static_cast<Settings&>(*next) = *next->earlier;
+    change(*next);
+    check_and_anchor(*next);
+    next->code_id = code_id_for(*next);
   } while (!newest().compare_exchange_strong(next->earlier, next.get()));
-  [[maybe_unused]] const Version* published = next.release();
+  [[maybe_unused]] const SettingsVersion* published = next.release();
 }
 
 std::uint64_t parse_size(std::string_view text) {

@@ -1,4 +1,3 @@
-#include <sched.h>
 #include <unistd.h>
 
 #if defined(__x86_64__)
@@ -14,6 +13,7 @@
 
 #include <tilewright/errors.hpp>
 
+#include "support/cores.hpp"
 #include "support/settings.hpp"
 #include "target/row.hpp"
 
@@ -80,10 +80,7 @@ void read_cache_size(int name, std::int64_t& bytes) {
 std::shared_ptr<const TargetRow> host_row() {
   auto row = std::make_shared<TargetRow>(instruction_set_row());
   row->arch = "host";
-  cpu_set_t allowed;
-  row->compute_units = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                           ? CPU_COUNT(&allowed)
-                           : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  row->compute_units = usable_cores();
   read_cache_size(_SC_LEVEL1_DCACHE_SIZE, row->l1_bytes);
   read_cache_size(_SC_LEVEL2_CACHE_SIZE, row->l2_bytes);
   read_cache_size(_SC_LEVEL3_CACHE_SIZE, row->l3_bytes);

@@ -6,6 +6,7 @@
 
 #include "binding.hpp"
 #include "conversions.hpp"
+#include "support/digest.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -53,6 +54,8 @@ nb::object prune(nb::handle max_size) {
 
 void bind_cache(nb::module_& module) {
   use_redis_as_remote_cache();
+  std::ignore =
+      digest("");  // OpenSSL takes milliseconds to start, which the first product should not wait for.
   module.def("cache_stats", stats, "The cache's folder and limit, and its entries' number and size.");
   module.def("cache_list", list, "The sound entries, that used last first.");
   module.def(

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compile/variable_list.hpp"
-#include "support/elf.hpp"
+#include "runtime/binary/elf.hpp"
 
 namespace tilewright::detail {
 namespace {

@@ -9,8 +9,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "runtime/binary/elf.hpp"
 #include "support/arithmetic.hpp"
-#include "support/elf.hpp"
 
 namespace tilewright::detail {
 namespace {

@@ -22,6 +22,7 @@
 #include <sanitizer/tsan_interface.h>
 #endif
 
+#include "support/cores.hpp"
 #include "support/log.hpp"
 #include "support/once.hpp"
 #include "support/settings.hpp"
@@ -184,7 +185,7 @@ int cpu_thread_count() {
   if (fixed_thread_count > 0) return fixed_thread_count;
   if (const int chosen = current_settings().cpu.threads; chosen > 0) return chosen;
   const std::optional<OpenMp>& runtime = openmp();
-  return runtime ? std::min(runtime->max_threads(), runtime->processors()) : 1;
+  return runtime ? std::min({runtime->max_threads(), runtime->processors(), quota_cores()}) : 1;
 }
 
 void run_on_threads(int threads, ThreadBody* body, void* context) {

@@ -10,6 +10,7 @@
 #include <tilewright/errors.hpp>
 
 #include "runtime/sycl/module.hpp"
+#include "support/settings.hpp"
 #include "support/text.hpp"
 
 namespace tilewright::detail::sycl {
@@ -18,8 +19,11 @@ Driver::Driver(const bridge::Functions& functions, const bridge::DeviceInfo& inf
     : DeviceDriver(std::move(known)),
       functions_(&functions),
       device_(info.device),
-      build_identity_(
-          fmt::format("{}\n{}\n{}", info.model, info.driver, join(facts().target.aspects(), " "))),
+      build_identity_(fmt::format(
+          "{}\n{}\n{}{}", info.model, info.driver, join(facts().target.aspects(), " "),
+          // The variables by which SYCL's runtime and Intel's drivers change a build.
+          environment_like(
+              "SYCL_PROGRAM_* CL_CONFIG_* IGC_* NEOReadDebugKeys Override* Inject*Options VOLCANO_*"))),
       process_(getpid()) {}
 
 bool Driver::is_forked() const { return getpid() != process_; }

@@ -12,8 +12,8 @@
 #include "error_message.hpp"
 #include "fake_gpu.hpp"
 #include "memory_cache_size.hpp"
+#include "runtime/binary/elf.hpp"
 #include "runtime/binary/elf_variables.hpp"
-#include "support/elf.hpp"
 
 namespace tilewright::testing {
 namespace {

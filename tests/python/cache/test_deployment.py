@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from machines import Machine, skip_unless_host_has
 
 import tilewright as tw
+from tilewright._cli import main
 
 LIST = "m,n,k,layout,epilogue,args\n1..40,24,16,tn,relu(acc + b),b=n\n"
 PROGRAM = """
@@ -129,3 +131,21 @@ def test_the_commands_that_show_and_tidy(tmp_path):
     assert "it is not a bundle" in machine.tilewright("cache", "import", __file__, status=1)
     assert machine.tilewright("cache", "clear").startswith("removed 2 entries")
     assert machine.entries() == []
+
+
+def test_a_good_bundle_is_not_replaced_by_an_empty_or_partial_one(tmp_path, monkeypatch):
+    bundle = tmp_path / "bundle"
+    shutil.copy(Path(__file__).parents[2] / "stored/kernels.bundle", bundle)
+    good = bundle.read_bytes()
+    monkeypatch.setattr(tw.settings, "cache_dir", tmp_path / "cache")
+    with pytest.raises(tw.CacheError, match=r"nothing to export: .* does not exist"):
+        tw.cache.export_bundle(bundle)
+    (tmp_path / "cache").mkdir(mode=0o755)
+    assert main(["cache", "export", str(bundle)]) == 1
+    tw.cache.import_bundle(bundle)
+    tw.cache.list()[0]["path"].write_text("damaged")
+    with pytest.raises(tw.CacheError, match=r"the old file is kept, because .* is damaged"):
+        tw.cache.export_bundle(bundle)
+    assert bundle.read_bytes() == good
+    assert tw.cache.export_bundle(tmp_path / "new")["entries"] == 1
+    assert {path.name for path in tmp_path.iterdir()} == {"bundle", "cache", "new"}

@@ -272,6 +272,21 @@ def test_a_server_that_dies_during_a_compile_fails_no_call(node, server, tmp_pat
     assert (holder.end().counts, len(holder.warnings)) == ((1, 0), 1)
 
 
+def test_a_server_is_tried_again_after_a_back_off(server, tmp_path, monkeypatch, capfd):
+    settings = {"cache_dir": tmp_path, "remote_secret": SECRET, "remote_timeout_seconds": 60}
+    for name, value in (settings | {"remote_cache": server.url}).items():
+        monkeypatch.setattr(tw.settings, name, value)
+    server.execute_command("ACL", "SETUSER", "default", "-mget")
+    tw.compile("// While the server refuses.", "c++")
+    failed = time.monotonic()
+    server.execute_command("ACL", "SETUSER", "default", "+mget")
+    assert server.keys() == []
+    time.sleep(failed + 5 - time.monotonic())
+    tw.compile("// Once it answers again.", "c++")
+    assert len(server.keys()) == 1
+    assert capfd.readouterr().err.count("cannot use the remote cache") == 1
+
+
 def test_faults_of_set_up_are_named_without_the_password(server, tmp_path):
     def warning(url, **variables):
         shutil.rmtree(tmp_path / "cache", ignore_errors=True)

@@ -1,5 +1,6 @@
 """What changes while a process runs is not hidden by its caches."""
 
+import numpy as np
 import pytest
 from machines import Machine
 
@@ -67,3 +68,20 @@ def test_a_folder_that_an_option_forwards(tmp_path, language, target, forwarder)
         (tmp_path / "config.h").write_text(f"#define WORD word_{word}")
         built = tw.build(source, language, kind="object", target=target, options=options)
         assert f"word_{word}".encode() in built.read_bytes()
+
+
+def test_a_product_that_has_run_takes_the_compiler_set_afterwards(tmp_path, monkeypatch):
+    x = np.ones((4, 4), np.float32)
+    plan = tw.plan(x, x)
+    failing = tmp_path / "failing"
+    failing.write_text("#!/bin/sh\necho error: the other compiler; exit 1\n")
+    failing.chmod(0o700)
+    for multiply in tw.gemm, plan:
+        assert (multiply(x, x) == 4).all()
+        with monkeypatch.context() as patch:
+            patch.setattr(tw.settings.cpu, "compiler", failing)
+            with pytest.raises(tw.CompileError, match="the other compiler"):
+                multiply(x, x)
+        disk_hits = tw.stats()["disk_hits"]
+        assert (multiply(x, x) == 4).all()
+        assert tw.stats()["disk_hits"] == disk_hits

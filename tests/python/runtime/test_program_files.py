@@ -26,3 +26,15 @@ def test_saving_to_a_descriptor():
 def test_loading_a_folder(tmp_path):
     with pytest.raises(tw.CacheError, match="not a plain file"):
         tw.load(tmp_path)
+
+
+def test_saving_through_a_link_replaces_the_file_whole(tmp_path):
+    program, link, file = tw.compile("", "c++"), tmp_path / "link", tmp_path / "file"
+    file.write_text("old")
+    file.chmod(0o600)
+    link.symlink_to("file")
+    with file.open() as reader:
+        program.save(link)
+        assert reader.read() == "old"
+    assert link.is_symlink()
+    assert (file.read_bytes(), file.stat().st_mode & 0o777) == (program.serialize(), 0o600)
