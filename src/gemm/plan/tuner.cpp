@@ -4,7 +4,6 @@
 #include <atomic>
 #include <chrono>
 #include <future>
-#include <thread>
 
 #include <fmt/format.h>
 
@@ -12,6 +11,7 @@
 
 #include "cache/code_cache.hpp"
 #include "gemm/plan/trial.hpp"
+#include "support/cores.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
 
@@ -64,7 +64,7 @@ int launches_to_time(Trial& trial, const LoadedPlan& kernel) {
 /// The plans that compile and are right. The first is the reference, so its failure is the call's.
 std::vector<Contender> qualify(std::span<const KernelPlan> plans, Trial& trial, Device device,
                                Clock::time_point deadline, const std::function<void(TuneProgress)>& report) {
-  const std::size_t threads = std::max(std::thread::hardware_concurrency(), 1U);
+  const std::size_t threads = usable_cores();
   std::vector<Contender> contenders;
   std::vector<std::future<Program>> programs;
   Trial::Outputs expected;
