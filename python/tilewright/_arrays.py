@@ -6,7 +6,7 @@ import sys
 from typing import Any, Literal
 
 from . import _queues
-from ._errors import DeviceError, DTypeError, OptionError, ShapeError
+from ._errors import DeviceError, DTypeError, ShapeError
 
 # Our names for element types, and the names that NumPy, ml_dtypes, torch, CuPy and JAX share.
 COMMON_NAMES = {
@@ -142,72 +142,6 @@ class NumPyScalar(Library):
     name = "numpy scalar"
 
 
-class Torch(Library):
-    name = "torch"
-
-    def __init__(self) -> None:
-        self._torch = torch = sys.modules["torch"]
-        self._dtypes = {ours: getattr(torch, common) for ours, common in COMMON_NAMES.items()}
-        # What torch.autograd.graph.increment_version calls: a backward pass that needs the old values fails.
-        self.increment_version = torch._C._increment_version
-
-    def _on_stream(self, array: Any, stream: Any) -> Any:
-        """torch's allocator reuses memory safely only on the stream that it was allocated on."""
-        if stream is not None and array.is_xpu:
-            xpu = self._torch.xpu
-            if not _queues.is_torch_queue(stream):
-                stream = xpu.get_stream_from_external(_queues.queue_address(stream), array.device)
-            return xpu.stream(stream)
-        if stream is None or not array.is_cuda:
-            return contextlib.nullcontext()
-        cuda = self._torch.cuda
-        wrapped = cuda.ExternalStream(stream, array.device) if stream else cuda.default_stream(array.device)
-        return cuda.stream(wrapped)
-
-    def check_writable(self, array: Any, name: str) -> None:
-        if array.is_neg():
-            raise ShapeError(f"{name} is a lazily negated view; expected a plain tensor")
-        if array.requires_grad and self._torch.is_grad_enabled():
-            raise OptionError(
-                f"{name} requires grad, but autograd does not see this call; "
-                "expected a tensor that does not, or a call under torch.no_grad()"
-            )
-
-    def current_stream(self, array: Any) -> int | None:
-        return int(self._torch.cuda.current_stream(array.device).cuda_stream) if array.is_cuda else None
-
-    def resolved(self, array: Any) -> Any:
-        return array.resolve_neg()
-
-    def is_usm(self, array: Any) -> bool:
-        return bool(array.is_xpu)
-
-    def current_queue(self, array: Any) -> Any:
-        return self._torch.xpu.current_stream(array.device)
-
-    def usm_layout(self, array: Any) -> tuple[Any, ...]:
-        return array.data_ptr(), array.dtype, tuple(array.shape), array.stride()
-
-    def order_before(self, array: Any, queue: Any) -> Order:
-        if _queues.is_torch_queue(queue):  # As in torch, who names another stream orders it.
-            return "queue"
-        self.current_queue(array).synchronize()
-        return "host"
-
-    def export(self, array: Any, stream: int) -> Any:
-        return super().export(array.detach().resolve_neg(), stream)
-
-    def plain_copy(self, array: Any, stream: int | None) -> Any:
-        with self._on_stream(array, stream):
-            return array.detach().resolve_neg()
-
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: str, stream: int | None) -> Any:
-        if stream is None:
-            return like.new_empty(shape, dtype=self._dtypes[dtype])
-        with self._on_stream(like, stream):
-            return like.new_empty(shape, dtype=self._dtypes[dtype])
-
-
 class _CudaStream:
     """A handle in the form that CUDA's Python libraries pass between them."""
 
@@ -265,6 +199,8 @@ class Usm(Library):
     def order_before(self, array: Any, queue: Any) -> Order:
         return "events" if _queues.order_before(array.sycl_queue, queue) else "host"
 
+    order_after = staticmethod(_queues.order_after)
+
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str, stream: Any) -> Any:
         return _namespace_with(like, dtype).empty(
             shape, dtype=COMMON_NAMES[dtype], usm_type=like.usm_type, sycl_queue=like.sycl_queue
@@ -311,9 +247,14 @@ def library_of(kind: Any) -> Library | None:
     if derives_from("numpy", "generic"):
         return NumPyScalar()
     if derives_from("torch", "Tensor"):
-        if kind.__torch_dispatch__ is sys.modules["torch"].Tensor.__torch_dispatch__:
-            return Torch()
-        return Opaque(f"a {kind.__name__} redefines torch's operators")
+        from ._torch_tensors import library_of_tensor
+
+        return library_of_tensor(kind)
+    if derives_from("jax.core", "Tracer"):
+        return Opaque(
+            "it is a JAX tracer, which has no memory; call outside jax.jit, jax.grad and jax.vmap, "
+            "or through jax.pure_callback"
+        )
     if derives_from("cupy", "ndarray"):
         return CuPy()
     if hasattr(kind, "__sycl_usm_array_interface__") and hasattr(kind, "sycl_queue"):

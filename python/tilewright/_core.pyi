@@ -301,6 +301,9 @@ class _Options(TypedDict, total=False):
 # each weight), "named values" (a dict of them) or "flag" (anything else that can change the kernel).
 KEYWORDS: dict[str, str]
 
+# `gemm`, `grouped_gemm` and `conv2d` as they are when nothing in torch is watching.
+unwatched: Any
+
 def gemm(a: _Array, b: _Array, **options: Unpack[_Options]) -> Any: ...
 def plan(
     a: _Array, b: _Array, *, target: str | Target | None = None, **options: Unpack[_Options]

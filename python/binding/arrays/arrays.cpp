@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 namespace tilewright::detail {
@@ -86,6 +87,9 @@ TensorView view_of(const DLTensor& tensor, nb::handle array, std::string_view na
   const auto rank = static_cast<std::size_t>(tensor.ndim);
   const Dims shape{std::span<const std::int64_t>{tensor.shape, rank}};
   const Dims strides{std::span<const std::int64_t>{tensor.strides, tensor.strides == nullptr ? 0 : rank}};
+  if (tensor.data == nullptr && std::ranges::count(shape, 0) == 0)
+    throw DTypeError(
+        fmt::format("{} has elements but no memory; expected an array that holds its values", name));
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(tensor.data) + tensor.byte_offset;
   return {reinterpret_cast<void*>(address), *dtype, shape, device_of(tensor.device, name), strides};
 }
@@ -190,6 +194,8 @@ TensorView CallArrays::view(nb::handle array, std::string_view name, Use use) {
     leading_library_ = library;
   }
   if (library->kind == Library::Kind::numpy) return view_numpy(*library, array, name, use);
+  if (use == Use::address && library->may_be_watched(array))
+    library->adapter.attr("check_kernel_argument")(array, to_python(name));
   // When another library chose the stream, only `__dlpack__` makes it wait for torch's.
   if (library->kind == Library::Kind::torch && stream_source_ != StreamSource::other_library) {
     return view_torch(*library, array, name, use);
@@ -235,7 +241,6 @@ TensorView CallArrays::view_numpy(const Library& library, nb::handle array, std:
 }
 
 TensorView CallArrays::view_torch(const Library& library, nb::handle array, std::string_view name, Use use) {
-  static const nb::handle requires_grad = interned("requires_grad");
   const DLTensor tensor = borrow_tensor(library, array, name);
   const bool is_usm = tensor.device.device_type == kDLOneAPI;
   if (!is_usm && !is_host(tensor.device)) refuse_if_on_queue(name);
@@ -244,21 +249,19 @@ TensorView CallArrays::view_torch(const Library& library, nb::handle array, std:
   if (use == Use::fill) return result;
 
   // DLPack shows the memory of a lazily negated view without its sign.
-  const bool negated = library.is_neg(array).is(Py_True);
-  if (use == Use::write ? negated || nb::getattr(array, requires_grad).is(Py_True)
-                        : negated && use == Use::address) {
-    library.adapter.attr("check_writable")(array, to_python(name));
-  }
+  const bool is_lazy = library.state->is_lazy(array);
+  if (is_lazy && use != Use::read) library.adapter.attr("check_writable")(array, to_python(name));
   if (stream_source_ == StreamSource::none && !is_host(tensor.device)) {
     stream_source_ = StreamSource::torch;
     const auto [type, index] = tensor.device;
     if (library.exchange->current_work_stream(type, index, &stream_.handle) != 0) throw nb::python_error();
   }
-  return negated ? view_copy(library, array, name) : result;
+  return is_lazy ? view_copy(library, array, name) : result;
 }
 
 TensorView CallArrays::view_dlpack(const Library& library, nb::handle array, std::string_view name, Use use) {
-  if (use == Use::write) library.adapter.attr("check_writable")(array, to_python(name));
+  if (use == Use::write || (use == Use::address && library.is_torch))
+    library.adapter.attr("check_writable")(array, to_python(name));
   if (nb::cast<bool>(library.adapter.attr("is_usm")(array))) {
     const nb::object plain = library.adapter.attr("resolved")(array);
     keep(plain);
@@ -306,8 +309,7 @@ nb::object CallArrays::result(nb::object array, const TensorView& view) const {
 
 void CallArrays::mark_written(nb::handle array) {
   const Library* library = library_of(array);
-  if (library != nullptr && library->increment_version.is_valid())
-    library->increment_version(nb::make_tuple(array));
+  if (library != nullptr && library->is_torch) library->increment_version(nb::make_tuple(array));
 }
 
 }  // namespace tilewright::detail

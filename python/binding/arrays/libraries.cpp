@@ -1,6 +1,7 @@
 #include "arrays/libraries.hpp"
 
-#include <deque>
+#include <algorithm>
+#include <forward_list>
 
 namespace tilewright::detail {
 namespace {
@@ -16,30 +17,33 @@ const DLPackExchangeAPI* exchange_api(nb::handle type) {
   return api != nullptr && api->dltensor_from_py_object_no_sync != nullptr ? api : nullptr;
 }
 
-Library describe(nb::handle type, nb::handle adapter) {
-  Library library{.type = type.inc_ref(), .kind = Library::Kind::dlpack, .adapter = adapter.inc_ref()};
+Library describe(nb::handle value, nb::handle adapter) {
+  Library library{
+      .type = value.type().inc_ref(), .kind = Library::Kind::dlpack, .adapter = adapter.inc_ref()};
+  if (adapter.is_none()) return library;
   const nb::object name = adapter.attr("name");
   if (name.equal(nb::str("numpy"))) library.kind = Library::Kind::numpy;
   if (name.equal(nb::str("numpy scalar"))) library.kind = Library::Kind::numpy_scalar;
-  if (name.equal(nb::str("torch"))) library.exchange = exchange_api(type);
-  if (library.exchange != nullptr) {
-    library.kind = Library::Kind::torch;
-    library.is_neg = nb::getattr(type, "is_neg").release();
-    library.increment_version = nb::getattr(adapter, "increment_version").release();
-  }
+  library.is_torch = name.equal(nb::str("torch")) || name.equal(nb::str("torch subclass"));
+  if (library.is_torch) library.increment_version = nb::getattr(adapter, "increment_version").release();
+  if (name.equal(nb::str("torch"))) library.exchange = exchange_api(library.type);
+  if (library.exchange != nullptr) library.state = TorchState::find(adapter, value);
+  if (library.state != nullptr) library.kind = Library::Kind::torch;
   return library;
 }
 
 }  // namespace
 
 const Library* library_of(nb::handle value) {
-  static std::deque<Library> known;  // Guarded by the GIL.
+  // Guarded by the GIL. Types that are no arrays are listed too, with None for an adapter.
+  static std::forward_list<Library> known;
   const nb::handle type = value.type();
-  for (const Library& library : known) {
-    if (library.type.is(type)) return &library;
+  auto found = std::ranges::find_if(known, [&](const Library& library) { return library.type.is(type); });
+  if (found == known.end()) {
+    known.push_front(describe(value, python_function("tilewright._arrays", "library_of")(type)));
+    found = known.begin();
   }
-  const nb::object adapter = python_function("tilewright._arrays", "library_of")(type);
-  return adapter.is_none() ? nullptr : &known.emplace_back(describe(type, adapter));
+  return found->adapter.is(Py_None) ? nullptr : &*found;
 }
 
 }  // namespace tilewright::detail

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "arrays/torch_state.hpp"
 #include "binding.hpp"
 
 namespace tilewright::detail {
@@ -16,10 +17,19 @@ struct Library {
   Kind kind;
   /// A `tilewright._arrays.Library`, for what a warm call with `out` does not need.
   nb::handle adapter;
+  /// Also for subclasses of torch's tensor that are read in another way, or not at all.
+  bool is_torch = false;
+  nb::handle increment_version{};  ///< If `is_torch`.
   // For Kind::torch.
   const DLPackExchangeAPI* exchange = nullptr;
-  nb::handle is_neg{};
-  nb::handle increment_version{};
+  const TorchState* state = nullptr;
+
+  /// False if neither autograd nor, with `check_thread`, anything else in torch needs to see a use of
+  /// `array`.
+  [[nodiscard]] bool may_be_watched(nb::handle array, bool check_thread = true) const {
+    if (state == nullptr) return is_torch;
+    return state->needs_gradient(array) || (check_thread && state->is_thread_watched());
+  }
 };
 
 /// Null if `value` is not an array.

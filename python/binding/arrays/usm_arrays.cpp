@@ -66,7 +66,7 @@ void CallArrays::hand_back() const {
   const nb::gil_scoped_acquire held;
   nb::list arrays;
   for (const nb::handle array : ordered_by_events_) arrays.append(array);
-  python_function("tilewright._queues", "order_after")(queue_.value().owner, arrays);
+  library_of(ordered_by_events_.front())->adapter.attr("order_after")(queue_.value().owner, arrays);
 }
 
 }  // namespace tilewright::detail

@@ -93,4 +93,12 @@ Keywords::Keywords(const ProductFunction& function, PyObject* const* values, Py_
   }
 }
 
+nb::dict Keywords::as_dict() const {
+  nb::dict passed;
+  for (const auto& [name, parameter] : function.parameters_) {
+    if ((*this)[parameter]) passed[name] = (*this)[parameter];
+  }
+  return passed;
+}
+
 }  // namespace tilewright::detail

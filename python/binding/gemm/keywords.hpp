@@ -64,6 +64,8 @@ class Keywords {
 
   /// Null if it was left out, or is optional and was None.
   [[nodiscard]] nb::handle operator[](Parameter parameter) const { return values_[parameter.number]; }
+  /// Those that were passed, by name.
+  [[nodiscard]] nb::dict as_dict() const;
 
   const ProductFunction& function;
 

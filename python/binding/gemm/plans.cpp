@@ -7,6 +7,7 @@
 #include "binding.hpp"
 #include "gemm/plan/plan_state.hpp"
 #include "gemm/product_call.hpp"
+#include "gemm/watched_calls.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -79,6 +80,13 @@ constexpr const char* plan_doc = R"(The kernel that `gemm` would choose, without
 
 A Spec can stand for any array, and `target` for the device.)";
 
+template <auto Body>
+void define_calls(const char* name) {
+  constexpr const char* doc = "Runs the kernel with any number of rows; anything else must be as planned.";
+  define<Body, RowSource::dense, Ragged::none>(nb::type<Plan>(), name, Job::call_plan, doc);
+  define<Body, RowSource::dense, Ragged::m>(nb::type<GroupedPlan>(), name, Job::call_plan, doc);
+}
+
 }  // namespace
 
 void bind_plans(nb::module_& module) {
@@ -100,14 +108,12 @@ void bind_plans(nb::module_& module) {
   const nb::class_<GroupedPlan, Plan> grouped(module, "GroupedPlan",
                                               "The kernel chosen for a grouped product.");
 
-  constexpr const char* call_doc =
-      "Runs the kernel with any number of rows; anything else must be as planned.";
-  define<run_plan, RowSource::dense, Ragged::none>(nb::type<Plan>(), "__call__", Job::call_plan, call_doc);
-  define<run_plan, RowSource::dense, Ragged::m>(grouped, "__call__", Job::call_plan, call_doc);
-  define<plan_product, RowSource::dense, Ragged::none>(module, "plan", Job::plan, plan_doc);
-  define<plan_product, RowSource::dense, Ragged::m>(module, "plan_grouped", Job::plan,
-                                                    "As `plan`, for `grouped_gemm`.");
-  define<plan_product, RowSource::im2col, Ragged::none>(
+  define_calls<unless_watched<run_plan>>("__call__");
+  define_calls<run_plan>("_call_unwatched");
+  define<unless_watched<plan_product>, RowSource::dense, Ragged::none>(module, "plan", Job::plan, plan_doc);
+  define<unless_watched<plan_product>, RowSource::dense, Ragged::m>(module, "plan_grouped", Job::plan,
+                                                                    "As `plan`, for `grouped_gemm`.");
+  define<unless_watched<plan_product>, RowSource::im2col, Ragged::none>(
       module, "plan_conv2d", Job::plan, "As `plan`, for `conv2d`. It runs with any number of images.");
 }
 

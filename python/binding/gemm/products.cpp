@@ -2,6 +2,7 @@
 #include "gemm/product_call.hpp"
 #include "gemm/resolve/outputs.hpp"
 #include "gemm/run/execute.hpp"
+#include "gemm/watched_calls.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -62,6 +63,14 @@ Shapes are as in torch: `x` is (N, C, H, W) and `w` is (O, C, R, S). Channels-la
 and give a channels-last result. Arrays in `args` broadcast against the result, so a bias has shape (O, 1, 1).
 The keywords are `gemm`'s.)doc";
 
+template <auto Body>
+void define_products(nb::handle module) {
+  constexpr auto job = ProductFunction::Job::run;
+  define<Body, RowSource::dense, Ragged::none>(module, "gemm", job, gemm_doc);
+  define<Body, RowSource::dense, Ragged::m>(module, "grouped_gemm", job, grouped_doc);
+  define<Body, RowSource::im2col, Ragged::none>(module, "conv2d", job, conv_doc);
+}
+
 }  // namespace
 
 void bind_products(nb::module_& module) {
@@ -75,10 +84,8 @@ void bind_products(nb::module_& module) {
            })
       .def("__repr__",
            [](const MarkedPerGroup& self) { return nb::str("per_group({!r})").format(self.array); });
-  constexpr auto job = ProductFunction::Job::run;
-  define<run_product, RowSource::dense, Ragged::none>(module, "gemm", job, gemm_doc);
-  define<run_product, RowSource::dense, Ragged::m>(module, "grouped_gemm", job, grouped_doc);
-  define<run_product, RowSource::im2col, Ragged::none>(module, "conv2d", job, conv_doc);
+  define_products<unless_watched<run_product>>(module);
+  define_products<run_product>(module.def_submodule("unwatched", "For the kernels of torch's operators."));
   module.attr("KEYWORDS") = keyword_kinds();
 }
 

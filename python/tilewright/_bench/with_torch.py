@@ -11,7 +11,7 @@ import torch
 
 from .._arrays import dtype_name, numpy_dtype
 from .._core import Device, Spec
-from ..torch._evaluate import evaluate, torch_dtype
+from ..torch.ops._evaluate import evaluate, torch_dtype
 from . import graph_timing
 from .check import Picks, picked
 from .inputs import FULL_ALIGNMENT_BYTES

@@ -1,6 +1,6 @@
-"""Tilewright in PyTorch: an operator with autograd, and the report of `torch.compile`'s back end."""
+"""Tilewright in PyTorch: operators with autograd, and the report of `torch.compile`'s back end."""
 
-from ._operator import gemm
-from ._report import Entry, Report, report
+from .inductor._report import Entry, Report, report
+from .ops._functions import conv2d, gemm, grouped_gemm
 
-__all__ = ["Entry", "Report", "gemm", "report"]
+__all__ = ["Entry", "Report", "conv2d", "gemm", "grouped_gemm", "report"]

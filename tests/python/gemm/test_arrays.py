@@ -257,8 +257,8 @@ def test_parameters_and_offset_views():
     weight = torch.nn.Parameter(torch.from_numpy(np.vstack([B, B])))
     result = tw.gemm(torch.nn.Parameter(torch.from_numpy(A)), weight[K:])
     assert type(result) is torch.Tensor
-    assert not result.requires_grad
-    assert_array_equal(result.numpy(), PRODUCT)
+    assert result.requires_grad
+    assert_array_equal(result.detach().numpy(), PRODUCT)
 
 
 def test_lazily_negated_views():
@@ -319,8 +319,6 @@ def test_tensors_with_no_memory_are_refused():
 
     with pytest.raises(tw.DTypeError, match="a Wrapper redefines torch's operators"):
         tw.gemm(torch.Tensor._make_wrapper_subclass(Wrapper, (M, K), (K, 1), storage_offset=K), B)
-    with pytest.raises(tw.Error, match=r"^a "):
-        torch.vmap(lambda a: tw.gemm(a, B))(torch.ones(2, M, K))
 
 
 def test_tensors_mapped_from_a_file_may_lie_at_any_address():

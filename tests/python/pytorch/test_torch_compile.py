@@ -14,12 +14,8 @@ from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch_graphs import Block, compiled, launches_of, random
 
 import tilewright as tw
-from tilewright.torch import _race, _timing, report
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
+from tilewright.torch import report
+from tilewright.torch.inductor import _race, _timing
 
 
 @pytest.mark.parametrize("where", ["cpu", pytest.param("sycl:cpu", marks=pytest.mark.sycl)])

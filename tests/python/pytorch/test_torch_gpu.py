@@ -17,8 +17,7 @@ WIDTH = 256
 
 
 @pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
+def no_skips_so_far():
     counters["inductor"]["cudagraph_skips"] = 0
 
 

@@ -12,11 +12,6 @@ from tilewright.torch import gemm
 M, N, K = 3, 5, 4
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def leaf(*shape, dtype=torch.float64, device="cpu"):
     return torch.randn(shape, device=device).to(dtype).requires_grad_()
 
@@ -236,8 +231,8 @@ def test_meta_tensors():
         ({"epilogue": "acc", "args": {"a b": 1}}, tw.EpilogueError, "expected a dict from names"),
         ({"c": "one"}, tw.DTypeError, "c is 'one'"),
         ({"alpha": 2**64}, tw.DTypeError, "alpha is .*; expected an integer within range"),
-        ({"epilogue": "acc + n", "args": {"n": -(2**70)}}, tw.DTypeError, "n is .* within range"),
-        ({"scale_b": (None, 2)}, tw.DTypeError, "scale_b0 is None"),
+        ({"epilogue": "acc + n", "args": {"n": -(2**70)}}, tw.DTypeError, "n.* is .* within range"),
+        ({"scale_b": (None, 2)}, tw.DTypeError, r"scale_b\[0\] is None"),
         ({"family": object()}, tw.OptionError, "family has <object"),
         ({"tf32": "no"}, tw.OptionError, "tf32 is 'no'"),
         ({"out_dtype": torch.int64}, tw.DTypeError, "out_dtype"),

@@ -7,17 +7,12 @@ import torch
 from torch.nn import functional
 from torch_graphs import Fused, random
 
-from tilewright.torch import _fusion
-from tilewright.torch._race import example
-from tilewright.torch._rewrite import Excerpt
+from tilewright.torch.inductor import _fusion
+from tilewright.torch.inductor._race import example
+from tilewright.torch.inductor._rewrite import Excerpt
 
 BF16 = torch.bfloat16
 M, N, K = 6, 10, 8
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
 
 
 def operands(dtype=torch.float32):

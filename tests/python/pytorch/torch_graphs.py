@@ -7,8 +7,9 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
 import tilewright.torch
-from tilewright.torch._fusion import FuseProducts
-from tilewright.torch._kernel import FUSED, Recipe
+from tilewright.torch.inductor._fusion import FuseProducts
+from tilewright.torch.inductor._kernel import FUSED
+from tilewright.torch.ops._recipe import parse
 
 
 def compiled(function, *, force=True, options=None, **keywords):
@@ -60,7 +61,7 @@ class Fused:
     @property
     def epilogues(self):
         calls = self.graph.graph.find_nodes(op="call_function", target=FUSED)
-        return [Recipe.parse(call.args[1]).epilogue for call in calls]
+        return [parse(call.args[1])["epilogue"].replace('"', "'") for call in calls]
 
     @property
     def remaining(self):

@@ -9,15 +9,24 @@ from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import FakeTensorMode
 from torch.fx import Graph, Node, map_arg
 
-from .._arrays import dtype_name
-from ._kernel import FUSED, Recipe
+from ..._arrays import dtype_name
+from ..ops._recipe import ARRAY
+from ._kernel import FUSED
 from ._nodes import RESHAPES, aten, hint, hints, is_tensor, same_shape, tensor
 from ._region import Fit, Input, Region, is_reshape
 
 
-def recipe_of(region: Region, device: str | None) -> Recipe:
-    dtypes = tuple(str(dtype_name(tensor(output).dtype)) for output in region.outputs())
-    return Recipe(region.epilogue(), len(region.products), dtypes, device)
+def recipe_of(region: Region, device: str | None) -> str:
+    keywords = {
+        "a": ARRAY,
+        "b": (ARRAY,) * len(region.products),
+        "args": {f"x{index}": ARRAY for index in range(len(region.inputs))},
+        "epilogue": region.epilogue(),
+        "out_dtype": tuple(dtype_name(tensor(output).dtype) for output in region.outputs()),
+        **({"device": device} if device else {}),
+    }
+    # Inductor's C++ wrapper does not escape double quotes. C++ and Python both read this escape.
+    return repr(keywords).replace('"', r"\042")
 
 
 class _Writer:
@@ -66,7 +75,7 @@ class _Writer:
         sizes = {Fit.ONE: [1], Fit.BY_COLUMN: columns, Fit.BY_ROW: [*rows, 1], Fit.BY_ELEMENT: rows + columns}
         return self._reshaped(node, sizes[input.fit])
 
-    def kernel(self, recipe: Recipe) -> dict[Node, Node]:
+    def kernel(self, recipe: str) -> dict[Node, Node]:
         """Each output of the region, and what the kernel gives for it."""
         region = self._region
         a = self._find(region.products[0].a)
@@ -80,7 +89,7 @@ class _Writer:
                 weights = [self._reshaped(b, batch + self._sizes(b, slice(1, None))) for b in weights]
         rows, columns = self._sizes(a, slice(-1)), self._product_sizes[-1:]
         inputs = [self._fitted(input, rows, columns) for input in region.inputs]
-        results = self._call(FUSED, [a, *weights, *inputs], recipe.text())
+        results = self._call(FUSED, [a, *weights, *inputs], recipe)
         return {each: self._call(operator.getitem, results, i) for i, each in enumerate(region.outputs())}
 
     def shaped_as(self, member: Node, result: Node) -> Node:
@@ -90,7 +99,7 @@ class _Writer:
         )
 
 
-def replace(region: Region, recipe: Recipe) -> None:
+def replace(region: Region, recipe: str) -> None:
     """Puts the kernel in the place of the region's members. Nodes that only they used are left dead."""
     graph = region.root.graph
     writer = _Writer(region, graph, lambda node: node, region.result.fake_mode)
@@ -146,7 +155,7 @@ class Excerpt:
         graph.output([find(output) for output in self.region.outputs()])
         return torch.fx.GraphModule({}, graph)
 
-    def _with_kernel(self, recipe: Recipe) -> Graph:
+    def _with_kernel(self, recipe: str) -> Graph:
         graph, found = self._start()
         fake_mode = FakeTensorMode()
         for node, placeholder in found.items():
@@ -162,12 +171,12 @@ class Excerpt:
         graph.output(list(_Writer(self.region, graph, find, fake_mode).kernel(recipe).values()))
         return graph
 
-    def fused(self, recipe: Recipe) -> torch.fx.GraphModule:
+    def fused(self, recipe: str) -> torch.fx.GraphModule:
         graph = self._with_kernel(recipe)
         for node in graph.nodes:
             node.meta.clear()
         return torch.fx.GraphModule({}, graph)
 
-    def kernel_inputs(self, recipe: Recipe) -> list[torch.Tensor]:
+    def kernel_inputs(self, recipe: str) -> list[torch.Tensor]:
         (call,) = self._with_kernel(recipe).find_nodes(op="call_function", target=FUSED)
         return [tensor(node) for node in call.args[0]]

@@ -8,9 +8,9 @@ from enum import Enum, auto
 import torch
 from torch.fx import Node
 
-from .._arrays import dtype_name
-from .._functions import cast
-from .._trace import Traced, _text_of
+from ..._arrays import dtype_name
+from ..._functions import cast
+from ..._trace import Traced, _text_of
 from . import _pointwise
 from ._nodes import (
     RESHAPES,

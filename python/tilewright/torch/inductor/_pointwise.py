@@ -9,10 +9,10 @@ import torch
 from torch._inductor import config
 from torch.fx import Node
 
-from .. import _functions as tw
-from .._trace import Traced
+from ... import _functions as tw
+from ..._trace import Traced
+from ..ops._evaluate import rounded_number
 from ._activations import recognise
-from ._evaluate import rounded_number
 from ._nodes import UnsupportedError, arguments, aten, operation_name, tensor
 from ._products import FLOAT8S, FLOATS
 

@@ -15,10 +15,11 @@ from torch._inductor import config
 from torch._inductor.custom_graph_pass import CustomGraphPass
 from torch.fx import Graph, Node
 
-from .. import _core
-from .._arrays import dtype_name
-from .._errors import Error
-from ._kernel import Recipe, allows_tf32
+from ... import _core
+from ..._arrays import dtype_name
+from ..._errors import Error
+from ..ops._recipe import join, parse
+from ._kernel import allows_tf32
 from ._nodes import Barriers, UnsupportedError, hint, hints, is_tensor, operation_name, tensor
 from ._products import first_operand, is_product
 from ._race import Race
@@ -32,7 +33,7 @@ _CACHED = "Once that is mended, clear Inductor's cache, which keeps the graph as
 @functools.cache
 def _version() -> str:
     digest = hashlib.sha256(_core.__version__.encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()
 
@@ -59,7 +60,7 @@ class FuseProducts(CustomGraphPass):
             if not node._erased:  # As the second of a pair is.
                 record(self._settle(node, barriers))
 
-    def _recipe(self, candidate: Candidate) -> Recipe:
+    def _recipe(self, candidate: Candidate) -> str:
         return recipe_of(candidate.region, self.cpu_device if candidate.region.result.is_cpu else None)
 
     def _compile_contenders(self, products: list[Node], barriers: Barriers) -> None:
@@ -96,12 +97,12 @@ class FuseProducts(CustomGraphPass):
             losses.append(dataclasses.replace(described, reason=str(reason)))
         return losses[0]
 
-    def _try(self, candidate: Candidate, recipe: Recipe, described: Entry) -> Entry:
+    def _try(self, candidate: Candidate, recipe: str, described: Entry) -> Entry:
         if config.deterministic and not self.force:
             raise UnsupportedError("in deterministic mode nothing is chosen by timing")
         operation = " and ".join(operation_name(product.node) for product in candidate.region.products)
         entry = functools.partial(
-            dataclasses.replace, described, operation=operation, epilogue=recipe.epilogue
+            dataclasses.replace, described, operation=operation, epilogue=parse(recipe)["epilogue"]
         )
         try:
             device = _device(candidate, recipe)
@@ -131,27 +132,20 @@ def _describe(node: Node) -> Entry:
     return Entry(operation_name(node), shape, dtype, str(a.device), fused=False, reason="")
 
 
-def _device(candidate: Candidate, recipe: Recipe) -> _core.Device:
+def _device(candidate: Candidate, recipe: str) -> _core.Device:
     device = candidate.region.result.device
     if device.type not in ("cpu", "cuda", "xpu"):
         raise UnsupportedError(f"{device.type} tensors are not supported")
-    return _core.Device(recipe.device or device)
+    return _core.Device(parse(recipe).get("device", device))
 
 
-def _plan(candidate: Candidate, recipe: Recipe, device: _core.Device) -> _core.Plan:
+def _plan(candidate: Candidate, recipe: str, device: _core.Device) -> _core.Plan:
     """Raises whatever the kernel's first call would raise over its arguments."""
 
     def spec(value: torch.Tensor) -> _core.Spec:
         return _core.Spec(hints(value.shape), value.dtype, strides=hints(value.stride()))
 
     inputs = Excerpt(candidate.region).kernel_inputs(recipe)
-    a, *rest = map(spec, inputs)
-    return _core.plan(
-        a,
-        tuple(rest[: recipe.weights]),
-        epilogue=recipe.epilogue,
-        args={f"x{index}": each for index, each in enumerate(rest[recipe.weights :])},
-        out_dtype=tuple("i8" if name == "boolean" else name for name in recipe.dtypes),
-        device=device,
-        tf32=allows_tf32(inputs[0]),
-    )
+    keywords = join(map(spec, inputs), (), recipe) | {"device": device, "tf32": allows_tf32(inputs[0])}
+    keywords["out_dtype"] = tuple("i8" if name == "boolean" else name for name in keywords["out_dtype"])
+    return _core.plan(**keywords)

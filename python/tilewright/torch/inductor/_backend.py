@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch._inductor import config
 
-from .._core import Device
-from .._errors import OptionError, describe
+from ..._core import Device
+from ..._errors import OptionError, describe
 from ._fusion import FuseProducts
 
 _PASS = "post_grad_custom_post_pass"

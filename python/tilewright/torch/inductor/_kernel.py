@@ -1,17 +1,21 @@
-"""The operators through which compiled graphs run our kernels."""
+"""The operators through which compiled graphs run our kernels.
+
+The recipe travels as text in the generated code, so code from Inductor's cache needs nothing else.
+"""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import itertools
+from typing import Any
 
 import torch
 from torch._inductor import ir, lowering
 from torch._inductor.select_algorithm import ExternKernelChoice
 from torch._inductor.virtualized import V
 
-from .._core import gemm
-from .._errors import ShapeError
-from ._evaluate import torch_dtype
+from ..._core import unwatched
+from ..._errors import ShapeError
+from ..ops._evaluate import torch_dtype
+from ..ops._recipe import join, parse
 
 _library = torch.library.Library("tilewright", "FRAGMENT")
 _library.define("_fused(Tensor[] inputs, str recipe) -> Tensor[]")
@@ -20,29 +24,8 @@ FUSED = torch.ops.tilewright._fused.default
 _FUSED_INTO = torch.ops.tilewright._fused_into.default
 
 
-class Recipe(NamedTuple):
-    """What to do with the inputs: `a`, the weights, and then the epilogue's `x0`, `x1` and so on.
-
-    It travels as text in the generated code, so code from Inductor's cache needs nothing else.
-    """
-
-    epilogue: str
-    weights: int
-    dtypes: Sequence[str]
-    device: str | None
-
-    def text(self) -> str:
-        """Without double quotes, which Inductor's C++ wrapper does not escape."""
-        fields = self.epilogue.replace('"', "'"), str(self.weights), " ".join(self.dtypes), self.device or ""
-        return "|".join(fields)
-
-    @staticmethod
-    def parse(text: str) -> "Recipe":
-        epilogue, weights, dtypes, device = text.split("|")
-        return Recipe(epilogue, int(weights), tuple(dtypes.split()), device or None)
-
-    def torch_dtypes(self) -> list[torch.dtype]:
-        return [torch_dtype(name) for name in self.dtypes]
+def output_dtypes(recipe: str) -> list[torch.dtype]:
+    return [torch_dtype(name) for name in parse(recipe)["out_dtype"]]
 
 
 def allows_tf32(a: torch.Tensor) -> bool:
@@ -52,16 +35,16 @@ def allows_tf32(a: torch.Tensor) -> bool:
 
 
 @functools.cache
-def _prepared(recipe: str, input_count: int) -> tuple[str, int, dict[str, int], bool, str | None]:
-    """The epilogue, how many weights, each argument's place, whether it writes a mask, and the device."""
-    epilogue, weights, dtypes, device = Recipe.parse(recipe)
-    places = {f"x{index}": place for index, place in enumerate(range(1 + weights, input_count))}
-    return epilogue, weights, places, "boolean" in dtypes, device
+def _prepared(recipe: str) -> tuple[int, dict[str, int], bool, dict[str, Any]]:
+    """How many weights, each argument's place among the inputs, whether it writes a mask, and the options."""
+    options = join(itertools.count(), (), recipe)
+    _, weights, places, dtypes = (options.pop(name) for name in ("a", "b", "args", "out_dtype"))
+    return len(weights), places, "boolean" in dtypes, options
 
 
 def _run_into(inputs: list[torch.Tensor], outputs: list[torch.Tensor], recipe: str) -> None:
-    """A model that is not a CUDA graph may wait for the host, so this does little and calls less."""
-    epilogue, weights, places, has_booleans, device = _prepared(recipe, len(inputs))
+    """A model that is not a CUDA graph may wait for the host, so this makes as few calls as it can."""
+    weights, places, has_booleans, options = _prepared(recipe)
     if has_booleans:
         outputs = [each.view(torch.int8) if each.dtype is torch.bool else each for each in outputs]
     args = {}
@@ -69,14 +52,13 @@ def _run_into(inputs: list[torch.Tensor], outputs: list[torch.Tensor], recipe: s
         args[name] = inputs[places[name]]
     a = inputs[0]
     try:
-        gemm(
+        unwatched.gemm(
             a,
             inputs[1] if weights == 1 else inputs[1:3],
-            epilogue=epilogue,
             args=args,
             out=outputs[0] if len(outputs) == 1 else outputs,
-            device=device,
             tf32=allows_tf32(a),
+            **options,
         )
     except ShapeError:
         # Weights that are mapped from a file can lie at any address, and not every device reads them there.
@@ -89,7 +71,7 @@ def _run_into(inputs: list[torch.Tensor], outputs: list[torch.Tensor], recipe: s
 
 def _new_outputs(inputs: list[torch.Tensor], recipe: str) -> list[torch.Tensor]:
     a, b = inputs[:2]
-    dtypes = Recipe.parse(recipe).torch_dtypes()
+    dtypes = output_dtypes(recipe)
     return [a.new_empty((*a.shape[:-1], b.shape[-1]), dtype=dtype) for dtype in dtypes]
 
 
@@ -118,7 +100,7 @@ def _lower(inputs: list[Any], recipe: str) -> list[Any]:
     shape = [*a.get_size()[:-1], b.get_size()[-1]]
     outputs = [
         lowering.empty_strided(shape, None, dtype=dtype, device=a.get_device())
-        for dtype in Recipe.parse(recipe).torch_dtypes()
+        for dtype in output_dtypes(recipe)
     ]
     _DirectCall.create(_FUSED_INTO, inputs, outputs, recipe)
     return outputs

@@ -19,9 +19,9 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir
 from torch.fx import Node
 from torch.utils._python_dispatch import _disable_current_modes
 
-from .._core import Device
+from ..._core import Device
 from . import _timing
-from ._kernel import Recipe, allows_tf32
+from ._kernel import allows_tf32
 from ._nodes import hints, tensor
 from ._rewrite import Excerpt
 from ._search import Candidate
@@ -59,7 +59,7 @@ def judge(ours: list[float], theirs: list[float], margin: float) -> Verdict:
 class Race:
     """Identical layers, and later processes, find the first one's verdict in Inductor's cache folder."""
 
-    def __init__(self, candidate: Candidate, recipe: Recipe, device: Device, version: str) -> None:
+    def __init__(self, candidate: Candidate, recipe: str, device: Device, version: str) -> None:
         self._ours, self._theirs = Excerpt(candidate.region), Excerpt(candidate.rival)
         self._recipe = recipe
         self._device = candidate.region.result.device

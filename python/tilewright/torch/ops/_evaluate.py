@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from .._arrays import COMMON_NAMES, dtype_name, numpy_dtype
-from .._walk import REDUCTIONS, parse, text_of, walk_epilogue
+from ..._arrays import COMMON_NAMES, dtype_name, numpy_dtype
+from ..._walk import REDUCTIONS, parse, text_of, walk_epilogue
 
 
 def torch_dtype(name: Any) -> torch.dtype:
@@ -83,7 +83,9 @@ def without_reductions(text: str) -> tuple[str, list[bool]]:
     return "\n".join(lines), [each.reduction is not None for each in outputs]
 
 
-def evaluate(text: str, values: dict[str, Any], product: torch.Tensor) -> list[torch.Tensor]:
+def evaluate(
+    text: str, values: dict[str, Any], product: torch.Tensor, rows: torch.Tensor | None = None
+) -> list[torch.Tensor]:
     """The outputs, in the type of `product`, whose shape they have unless they are reductions."""
 
     def as_tensor(value: Any) -> torch.Tensor:
@@ -92,4 +94,13 @@ def evaluate(text: str, values: dict[str, Any], product: torch.Tensor) -> list[t
         is_rounded = isinstance(value, int | float) and product.is_floating_point()
         return product.new_full((), rounded_number(value, product.dtype) if is_rounded else value)
 
-    return walk_epilogue(text, values, _FUNCTIONS, as_tensor, lambda tensor: tensor.expand(product.shape))
+    if rows is None:
+        return walk_epilogue(text, values, _FUNCTIONS, as_tensor, lambda tensor: tensor.expand(product.shape))
+
+    def of_rows(name: str, neutral: float) -> Callable[..., Any]:
+        return lambda input, axis: _FUNCTIONS[name](torch.where(rows, input, neutral), axis)
+
+    functions = _FUNCTIONS | {"amax": of_rows("amax", -torch.inf), "amin": of_rows("amin", torch.inf)}
+    return walk_epilogue(
+        text, values, functions, as_tensor, lambda x: torch.where(rows, x.expand(product.shape), 0)
+    )

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import _functions as tw
-from .._trace import Traced
+from ... import _functions as tw
+from ..._trace import Traced
 
 _SUM, _PRODUCT, _QUOTIENT = "({} + {})", "({} * {})", "({} / {})"
 _DEEPEST = 9

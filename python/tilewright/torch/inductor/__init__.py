@@ -1,0 +1,1 @@
+"""The back end of `torch.compile`: Inductor, with a pass that hands products to our kernels."""

@@ -1,0 +1,1 @@
+"""Products as torch operators, with their derivatives."""
