@@ -8,8 +8,9 @@
 namespace tilewright {
 
 /// Multiplies runs of the rows of `a`, (rows, K), each by its own matrix of `weights`, (G, K, N), in one
-/// launch. `offsets` holds the G ends of the runs as i32, and is read on the device. An end below its
-/// predecessor or past the last row counts as that; rows past the last end are not written.
+/// launch. `offsets` holds the G ends of the runs as i32; rows past the last end are not written. Offsets in
+/// host memory must not decrease. On a device only the kernel reads them, and a group that would end before
+/// it begins is empty. No group goes past the last row.
 void grouped_gemm(const TensorView& a, const OneOrMore<TensorView>& weights, const TensorView& offsets,
                   const OneOrMore<TensorView>& out, const GemmOptions& options = {});
 

@@ -48,10 +48,12 @@ struct Sizes {
 struct Groups {
   const i32* offsets;
   i64 stride;
+  i64 first_row;     // Of this launch, as the offsets count rows. A product may run in slices.
+  bool zeroes_tail;  // The rows past the last group get zeros. Otherwise they are left as they are.
 
   /// The end of a group that begins at `begin`. Whatever the offsets hold, it lies between that and `rows`.
   TW_INLINE i64 end(i64 group, i64 begin, i64 rows) const {
-    const i64 offset = offsets[group * stride];
+    const i64 offset = offsets[group * stride] - first_row;
     return offset < begin ? begin : (offset < rows ? offset : rows);
   }
 };

@@ -95,7 +95,9 @@ class ProductCall {
   template <class Launch>
   void launch_on(std::span<const TensorView> outputs, const Launch& launch) {
     const GilRelease released;
-    launch(outputs, LaunchContext{.stream = arrays_.stream(), .allocator = &options.allocator});
+    launch(
+        outputs,
+        LaunchContext{.stream = arrays_.stream(), .allocator = &options.allocator, .has_new_outputs = !out_});
     arrays_.hand_back();
   }
 

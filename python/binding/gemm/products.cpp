@@ -54,8 +54,9 @@ override the planner.)doc";
 constexpr const char* grouped_doc =
     R"doc(Runs of the rows of `a`, (rows, K), each times its own matrix of `weights`, (G, K, N), in one launch.
 
-`offsets` holds the G ends of the runs as int32, and is read on the device. Rows past the last end are not
-written. `per_group` marks an argument or a scale whose first axis is the group. The keywords are `gemm`'s.)doc";
+`offsets` holds the G ends of the runs as int32, and is read on the device. Rows past the last end are zeros in
+a new result, and are left as they are in `out`. `per_group` marks an argument or a scale whose first axis is the
+group. The keywords are `gemm`'s.)doc";
 
 constexpr const char* conv_doc = R"doc(A forward convolution and the pointwise work after it, as one kernel.
 

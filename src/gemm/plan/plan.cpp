@@ -37,11 +37,11 @@ Dims shape_with(const PlanState& plan, std::int64_t m) {
 /// rows.
 KernelTraits with_largest_partials(const PlanState& plan) {
   KernelTraits traits = plan.kernel.request.traits;
-  const int row_axis = plan.spec.window ? 0 : plan.free.in_outputs;
-  for (std::size_t index = 0; index < traits.outputs.size() && row_axis >= 0; ++index) {
+  const int rows_from_end = plan.spec.window ? 0 : plan.free.in_outputs;
+  for (std::size_t index = 0; index < traits.outputs.size() && rows_from_end >= 0; ++index) {
     ArrayAccess& output = traits.outputs[index];
     if (output.fold == Fold::none || output.varies != Varies::by_column) continue;
-    if (!reduced_axes(traits.epilogue.reductions[index], plan.shape)[row_axis])
+    if (!reduced_axes(traits.epilogue.reductions[index], plan.shape)[rows_from_end])
       output.varies = Varies::by_element;
   }
   return traits;
@@ -143,9 +143,15 @@ std::size_t Plan::workspace_bytes(std::int64_t m) const {
       std::reduce(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies{}) / kernel.request.traits.n;
   const std::int64_t fewest_in_a_matrix =
       state_->spec.window ? shape[shape.size() - 1] : (state_->free.in_a >= 0 ? m : 1);
+  std::vector<std::int64_t> elements;
+  if (kernel.request.traits.reduces()) {
+    for (const Spec& output : output_specs(std::max<std::int64_t>(m, 1)))
+      elements.push_back(
+          std::reduce(output.shape.begin(), output.shape.end(), std::int64_t{1}, std::multiplies{}));
+  }
   return kernel.family->workspace_bytes(kernel.request, kernel.config, rows) +
          detail::Reducer::most_bytes(detail::with_largest_partials(*state_), rows,
-                                     (rows / std::max<std::int64_t>(fewest_in_a_matrix, 1)) + 1);
+                                     (rows / std::max<std::int64_t>(fewest_in_a_matrix, 1)) + 1, elements);
 }
 
 void Plan::operator()(const TensorView& a, const OneOrMore<TensorView>& b, const OneOrMore<TensorView>& out,

@@ -114,7 +114,8 @@ Axes lay_out_im2col(const BoundCall& call, const Dims& shape, CallParams& params
                  .x = window_axis(call, shape, width),
                  .channels = static_cast<i32>(w[1]),
                  .images = extent_from_end(shape, image),
-                 .image_stride = x.shape->size() == 4 ? (*x.strides)[0] : 0};
+                 .image_stride = x.shape->size() == 4 ? (*x.strides)[0] : 0,
+                 .first_pixel = 0};
 
   const int64_t across = convolution.x.outputs;
   const int64_t down = convolution.y.outputs;

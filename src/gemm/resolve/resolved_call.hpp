@@ -34,6 +34,9 @@ class ResolvedCall {
   /// The name of an operand that does not have the layout given for it, or null.
   [[nodiscard]] const char* operand_not_in(Major a, Major b) const;
 
+  /// Makes K zero. The traits stay, so the kernel that was chosen for the real K still fits.
+  void skip_operands() { params_.sizes.k = 0; }
+
   /// The values for a kernel made for `traits`, which this call fits.
   [[nodiscard]] const CallParams& params_for(const KernelTraits& traits);
 

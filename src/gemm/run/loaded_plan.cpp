@@ -13,8 +13,16 @@
 namespace tilewright::detail {
 namespace {
 
+bool takes_empty_k(const Family& family, KernelRequest request) {
+  request.traits.k = 0;
+  return !family.refusal(request);
+}
+
 LoadedPlan prepare(ResolvedCall& call, Device device) {
   const GemmOptions& options = call.bound().options();
+  // The caller's family and configuration were meant for the real K.
+  if (call.sizes().k == 0 && call.bound().alpha() == 0 && !call.bound().b().empty())
+    return {choose(make_request(call, device.target()), {}), device};
   KernelPlan plan = choose(make_request(call, device.target()), options);
   record(call, device.target(), device.name());
   if (!adopt_tuned(plan, options.config, device) && options.tune && !call.empty()) tune(plan, call, device);
@@ -24,7 +32,10 @@ LoadedPlan prepare(ResolvedCall& call, Device device) {
 
 }  // namespace
 
-LoadedPlan::LoadedPlan(KernelPlan plan, Device device) : plan_(std::move(plan)), device_(device) {
+LoadedPlan::LoadedPlan(KernelPlan plan, Device device)
+    : plan_(std::move(plan)),
+      device_(device),
+      takes_empty_k_(detail::takes_empty_k(*plan_.family, plan_.request)) {
   const Program program = plan_.compile();
   const KernelRequest& request = plan_.request;
   launcher_ = plan_.family->launcher(request, plan_.config, program, device);

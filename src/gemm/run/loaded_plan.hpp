@@ -14,6 +14,8 @@ class LoadedPlan {
   LoadedPlan(KernelPlan plan, Device device);
 
   [[nodiscard]] const KernelPlan& plan() const { return plan_; }
+  /// Whether a launch may have a K of zero, whatever K the kernel was chosen for.
+  [[nodiscard]] bool takes_empty_k() const { return takes_empty_k_; }
 
   void launch(ResolvedCall& call) const;
   void launch(const CallParams& params, const LaunchContext& context) const;
@@ -23,6 +25,7 @@ class LoadedPlan {
   Device device_;
   std::unique_ptr<Launcher> launcher_;
   std::optional<Reducer> reducer_;
+  bool takes_empty_k_;
 };
 
 /// The kernel for a call on a device: planned, tuned if asked, and compiled on first use, then one look-up.

@@ -51,8 +51,8 @@ std::int64_t packed_bytes(const BoundArray& array) {
 }  // namespace
 
 Staging::Staging(BoundCall& call, Device device) : device_(device), stream_(call.context.stream) {
-  // Rows past the last group must come back as they went.
-  const bool writes_all = call.ragged() == Ragged::none;
+  // In the caller's own outputs, rows past the last group must come back as they went.
+  const bool writes_all = call.ragged() == Ragged::none || call.context.has_new_outputs;
   for (BoundArray& array : call.arrays()) array = stage(array, array.slot != Slot::out || !writes_all);
 }
 

@@ -100,6 +100,8 @@ void BoundCall::add(const BoundArray& array) {
   ++counts_[static_cast<std::size_t>(array.slot)];
   if (array.per_group && (ragged() == Ragged::none || use != Use::epilogue))
     throw OptionError(fmt::format("{} is marked per_group, which only a grouped product takes", array.name));
+  if (array.slot == Slot::alpha || array.slot == Slot::beta)
+    throw DTypeError(fmt::format("{} is an array; expected a number", array.name));
   if (array.slot == Slot::c && !reads_c_) {
     unread_c_ = array;
     return;

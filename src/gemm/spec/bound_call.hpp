@@ -51,6 +51,8 @@ struct LaunchContext {
   Stream stream{};
   std::span<std::byte> workspace{};
   const Allocator* allocator = nullptr;
+  /// The outputs were allocated for this call, so every element must be written.
+  bool has_new_outputs = false;
 };
 
 /// A call's arrays and numbers in their slots, with their types checked. It is a GemmSpec by reference: it
@@ -102,6 +104,7 @@ class BoundCall {
   [[nodiscard]] bool reads_c() const { return reads_c_; }
   [[nodiscard]] const std::optional<BoundArray>& unread_c() const { return unread_c_; }
   [[nodiscard]] std::span<const BoundNumber> numbers() const { return {numbers_.data(), number_count_}; }
+  [[nodiscard]] double alpha() const { return numbers_[0].value; }
   /// The arrays and numbers that were given for a slot.
   [[nodiscard]] std::size_t count(Slot slot) const { return counts_[static_cast<std::size_t>(slot)]; }
 

@@ -30,6 +30,7 @@ A, B = np.ones((5, 8), np.float32), np.ones((8, 12), np.float32)
         ({"b": B.astype(np.float16)}, tw.DTypeError, "b has type f16; expected f32"),
         ({"b": ()}, tw.ShapeError, r"b is \(\); expected an array"),
         ({"b": (B, "x")}, tw.DTypeError, r"b\[1\] is 'x'; expected an array"),
+        ({"epilogue": "amax(acc, axis=1)"}, tw.ShapeError, r"out has shape \(5, 12\); expected \(5,\)"),
         ({"c": "x"}, tw.DTypeError, "c is 'x'; expected a number or an array"),
         ({"alpha": "2"}, tw.DTypeError, "alpha is '2'; expected a number"),
         ({"alpha": A}, tw.DTypeError, r"alpha is a numpy.ndarray of shape \(5, 8\); expected a number"),

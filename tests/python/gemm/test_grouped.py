@@ -42,6 +42,7 @@ def test_one_large_group_among_many_small(layouts):
     [
         ([-5, 30, 10, 60], [0, 30, 30, 60]),
         ([40, 2**31 - 1, -(2**31), 5], [40, 100, 100, 100]),
+        ([40, 101, 101, 2**31 - 1], [40, 100, 100, 100]),
         ([0, 0, 0, 0], [0, 0, 0, 0]),
     ],
 )
@@ -51,11 +52,36 @@ def test_bad_offsets_stay_within_the_arrays(route, offsets, ends):
     out = Guarded((100, 24), route.arrays["dtype"], route.device)
     out.array.fill_(-77)
     given = torch.tensor(offsets, dtype=torch.int32, device=a.device)
-    tw.grouped_gemm(a, weights, given, out=out.array, **route.keywords)
+    if given.is_cpu and offsets != sorted(offsets):
+        with pytest.raises(tw.ShapeError, match=r"offsets\[[02]\] is -\d+; expected at least"):
+            tw.grouped_gemm(a, weights, given, out=out.array, **route.keywords)
+        ends = [0, 0, 0, 0]
+    else:
+        tw.grouped_gemm(a, weights, given, out=out.array, **route.keywords)
     for begin, end, weight in zip([0, *ends], ends, weights, strict=False):
         assert torch.equal(out.array[begin:end], a[begin:end] @ weight)
     assert bool((out.array[ends[-1] :] == -77).all())
     out.assert_guards_intact()
+
+
+@routes()
+@pytest.mark.parametrize("ends", [[0, 25, 50, 75], [0, 0, 0, 0], []], ids=str)
+def test_rows_past_the_last_group_are_zeros_in_a_new_result(route, ends):
+    a = small_integers(100, 16, **route.arrays)
+    weights = small_integers(len(ends), 24, 16, **route.arrays).mT
+    offsets = torch.tensor(ends, dtype=torch.int32, device=a.device)
+    expected = torch.zeros(100, 24, **route.arrays)
+    for begin, end, weight in zip([0, *ends], ends, weights, strict=False):
+        expected[begin:end] = a[begin:end] @ weight + 1
+    # torch then fills new arrays with NaN.
+    torch._C._set_deterministic_algorithms(True)
+    try:
+        epilogue = "acc + 1, amax(acc + 1, axis=-1)"
+        result, peaks = tw.grouped_gemm(a, weights, offsets, epilogue=epilogue, **route.keywords)
+    finally:
+        torch._C._set_deterministic_algorithms(False)
+    assert torch.equal(result, expected)
+    assert torch.equal(peaks, expected.amax(-1).float())
 
 
 def test_one_launch_and_one_kernel_for_any_offsets(device):
@@ -127,6 +153,7 @@ def test_a_plan_takes_any_rows_and_offsets():
         ({"offsets": np.array([0, 2, 4], "i4")}, tw.ShapeError, r"offsets has shape \(3,\); expected \(2,\)"),
         ({"offsets": np.array([2, 4], "f4")}, tw.DTypeError, "offsets has type f32; expected i32"),
         ({"offsets": np.array([2, 4], "i8")}, tw.DTypeError, "offsets has type i64"),
+        ({"offsets": np.array([3, 1], "i4")}, tw.ShapeError, r"offsets\[1\] is 1; expected at least 3"),
         ({"offsets": None}, tw.DTypeError, "offsets is None"),
         ({"c": np.ones((2, 3))}, tw.ShapeError, "or per_group to mark its first axis"),
         ({"c": tw.per_group(np.ones((3, 3)))}, tw.ShapeError, "expected 2 groups"),

@@ -10,6 +10,7 @@
 #include <tilewright/gemm/cpu/gather.hpp>
 #include <tilewright/gemm/cpu/multiply.hpp>
 #include <tilewright/gemm/cpu/swapped.hpp>
+#include <tilewright/gemm/epilogue/tail.hpp>
 #include <tilewright/gemm/epilogue/values.hpp>
 #include <tilewright/gemm/schedule/group_walk.hpp>
 
@@ -59,6 +60,7 @@ class Gemm {
       GroupWalk all;
       while (seek(all, all.end_tile)) continue;
       tiles = all.end_tile;
+      zero_tail<Epilogue>(params_, all.end, share, shares, 0, 1);
     }
     for (i64 tile = share * tiles / shares, end = (share + 1) * tiles / shares; tile < end; ++tile) {
       if constexpr (Config::ragged == Ragged::m) {

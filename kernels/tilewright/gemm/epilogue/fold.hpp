@@ -40,21 +40,27 @@ TW_INLINE void fold_item(const FoldPass& pass, i64 item) {
     return;
   }
 
-  if (pass.ends_with_groups) {
+  if (pass.ends_with_groups && pass.write == FoldWrite::output) {
     i64 end = 0;
     for (i64 group = 0; group < pass.group_count && end <= item; ++group)
       end = pass.groups.end(group, end, pass.items);
-    if (end <= item) return;
+    if (end <= item && !pass.groups.zeroes_tail) return;
+    if (end <= item) result = Real{};
   }
 
-  Stored* to = static_cast<Stored*>(pass.output);
+  i64 offset = 0;
   TW_UNROLL
   for (int axis = 0; axis < max_kept_axes; ++axis) {
     if (axis >= pass.rank) break;
-    to += item % pass.shape[axis] * pass.strides[axis];
+    offset += item % pass.shape[axis] * pass.strides[axis];
     item /= pass.shape[axis];
   }
-  *to = narrow<Stored>(result);
+  if (pass.write == FoldWrite::output) {
+    static_cast<Stored*>(pass.output)[offset] = narrow<Stored>(result);
+  } else {
+    Real& total = static_cast<Real*>(pass.output)[offset];
+    total = pass.write == FoldWrite::total ? fold<How>(total, result) : result;
+  }
 }
 
 }  // namespace tilewright::kernels

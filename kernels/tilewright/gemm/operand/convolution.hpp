@@ -39,10 +39,12 @@ struct Convolution {
   i32 channels;
   i64 images;
   i64 image_stride;
+  i64 first_pixel;  // Of this launch, which counts its rows from there. A product may run in slices.
 
   /// `Number` is unsigned, and as narrow as the caller can afford.
   template <class Number>
   TW_INLINE Corner corner(Number pixel) const {
+    pixel += static_cast<Number>(first_pixel);
     const Number line = pixel / static_cast<Number>(x.outputs);
     const Number image = line / static_cast<Number>(y.outputs);
     return {static_cast<i64>(image), (static_cast<i32>(line - (image * y.outputs)) * y.stride) - y.padding,
