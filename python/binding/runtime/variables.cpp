@@ -6,6 +6,7 @@
 
 #include "binding.hpp"
 #include "conversions.hpp"
+#include "runtime/driver.hpp"
 #include "runtime/plain_data.hpp"
 
 namespace tilewright::detail {
@@ -35,10 +36,25 @@ nb::object holder_of(nb::handle dtype) {
   throw DTypeError(mismatch("dtype", dtype, "a NumPy type"));
 }
 
+/// A launch on torch's tensors goes on torch's current stream, for which the default one need not wait. So if
+/// the caller names no stream, that one is waited for here.
+Stream stream_for(const Variable& variable, nb::handle stream) {
+  const Device device = variable.device();
+  const bool is_gpu = device.backend() == Backend::cuda || device.backend() == Backend::hip;
+  const nb::handle cuda = PyDict_GetItemString(PyImport_GetModuleDict(), "torch.cuda");
+  if (!stream.is_none() || !is_gpu || !cuda.is_valid() || !nb::cast<bool>(cuda.attr("is_initialized")()))
+    return to_stream(stream, device);
+  const Stream current = to_stream(cuda.attr("current_stream")(device.index()), device);
+  const GilRelease released;
+  if (device.driver().is_capturing(current)) return current;  // The copy then refuses it.
+  if (current.handle != nullptr) device.synchronize(current);
+  return {};
+}
+
 void write(const Variable& variable, nb::handle value, nb::handle stream) {
   const nb::bytes bytes = bytes_of(value);
   const std::span from{static_cast<const std::byte*>(bytes.data()), bytes.size()};
-  const Stream ordered_on = to_stream(stream, variable.device());
+  const Stream ordered_on = stream_for(variable, stream);
   const GilRelease released;
   variable.write_bytes(from, ordered_on);
 }
@@ -50,7 +66,7 @@ nb::object read(const Variable& variable, nb::handle dtype, nb::handle stream) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): NumPy gives the address as an integer
   auto* first = reinterpret_cast<std::byte*>(nb::cast<std::uintptr_t>(array.attr("data")));
   const std::span to{first, nb::cast<std::size_t>(holder.attr("nbytes"))};
-  const Stream ordered_on = to_stream(stream, variable.device());
+  const Stream ordered_on = stream_for(variable, stream);
   {
     const GilRelease released;
     variable.read_bytes(to, ordered_on);

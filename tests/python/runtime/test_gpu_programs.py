@@ -90,6 +90,10 @@ def test_constants_and_variables(torch, language):
         torch.cuda._sleep(10**8)
         first.kernel("step", place).launch(1, 1, np.int16(0), x, PAIR)
     assert first.variable("count", place).read(np.int32, stream=stream) == 2
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(10**8)
+        first.kernel("step", place).launch(1, 1, np.int16(0), x, PAIR)
+        assert first.variable("count", place).read(np.int32) == 3
 
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=stream):
