@@ -4,7 +4,8 @@ list(SORT names)
 set(rows "")
 foreach(name IN LISTS names)
   file(READ "${ROOT}/${name}" text)
-  string(APPEND rows "      EmbeddedFile{\"${name}\"sv, R\"embedded(${text})embedded\"sv},\n")
+  string(SHA256 digest "${text}")
+  string(APPEND rows "      EmbeddedFile{\"${name}\"sv, R\"embedded(${text})embedded\"sv, \"${digest}\"sv},\n")
 endforeach()
 file(WRITE "${OUTPUT}" "#include <array>
 

@@ -36,7 +36,7 @@ constexpr std::size_t max_entries = 250'000;
 std::string imported_name(const Entry& entry) {
   if (is_record(entry)) return std::string{Store::imported_prefix} + record_name;
   Entry inputs = Entry{}.add("compiler", entry.value("compiler"));
-  for (const char* label : {"header", "system-header", "reached-embedded"})
+  for (const char* label : {"header", "system-header", "reached-embedded", "input"})
     inputs.add(label, entry.files(label));
   return std::string{Store::imported_prefix} + inputs.digest().substr(0, 16);
 }

@@ -27,13 +27,17 @@ namespace {
 std::optional<Installation> find_installation(const Job& job) {
   const std::optional<std::filesystem::path> path = job.compiler.find();
   if (!path) return std::nullopt;
-  return Installation{.path = *path, .identity = job.compiler.identity(*path, job.request)};
+  const std::string identity = job.compiler.identity(*path, job.request);
+  return Installation{.path = *path,
+                      .identity = job.variables.empty() ? identity : digest(identity + job.variables)};
 }
 
 struct Variant {
   std::string name;
   Entry entry;
 };
+
+bool is_imported(std::string_view name) { return name.starts_with(Store::imported_prefix); }
 
 std::string short_digest(std::string_view text) { return digest(text).substr(0, 16); }
 
@@ -43,10 +47,10 @@ std::string name_prefix(std::string_view program, std::string_view compiler) {
 }
 
 std::string name_of(const Entry& variant) {
-  const Entry headers =
-      Entry{}.add("header", variant.files("header")).add("system", variant.files("system-header"));
+  Entry inputs = Entry{}.add("header", variant.files("header")).add("system", variant.files("system-header"));
+  inputs.add("input", variant.files("input")).add("system-input", variant.files("system-input"));
   return name_prefix(variant.value("program"), variant.value("compiler")) + "-" +
-         short_digest(headers.digest());
+         short_digest(inputs.digest());
 }
 
 /// A request's variants in one of the caches. The same rules choose among them in either.
@@ -72,8 +76,14 @@ class Fetch {
         digest_(request_.digest()),
         key_(program_key(job_, digest_)),
         compiler_(find_installation(job_)),
-        name_prefix_(name_prefix(key_, compiler_ ? compiler_->identity : "")) {
-    check_remote_settings(settings_);  // Even if the disk has it, so that the fault shows at once.
+        name_prefix_(name_prefix(key_, compiler_ ? compiler_->identity : "")) {}
+
+  [[nodiscard]] std::string memory_key() const { return key_ + name_prefix_; }
+
+  [[nodiscard]] bool is_current(const CachedBinary& code) const {
+    if (!code.inputs) return false;
+    const Verdict verdict = judge(code.imported, *code.inputs);
+    return verdict.exact() || (verdict.differences.empty() && (code.imported || !can_compile()));
   }
 
   [[nodiscard]] CachedBinary run() const { return fetch().code; }
@@ -81,7 +91,7 @@ class Fetch {
   [[nodiscard]] std::filesystem::path run_to_file() const {
     const auto [code, name] = fetch();
     const std::string_view extension = Store::extension_of(job_.request.kind.value_or(BuildKind::shared));
-    if (auto path = store_.unpack(digest_, name, extension, code.binary.bytes)) return *path;
+    if (auto path = store().unpack(digest_, name, extension, code.binary.bytes)) return *path;
     return temporary_file(std::string{extension}, code.binary.bytes);
   }
 
@@ -94,9 +104,10 @@ class Fetch {
   };
 
   [[nodiscard]] Fetched fetch() const {
+    check_remote_settings(settings_);  // Even if the disk has it, so that the fault shows at once.
     if (const std::optional<Variant> hit = find(on_disk())) return use(*hit);
     if (!can_compile()) return fetch_remotely();
-    const FileLock building = store_.lock(digest_);
+    const FileLock building = store().lock(digest_);
     if (const std::optional<Variant> hit = find(on_disk())) return use(*hit);
     return fetch_remotely();
   }
@@ -112,8 +123,9 @@ class Fetch {
   }
 
   [[nodiscard]] Shelf on_disk() const {
-    return {.names = store_.names(digest_),
-            .read = [this](const std::string& name) { return store_.read(digest_, name); }};
+    const Store disk = store();
+    return {.names = disk.names(digest_),
+            .read = [this, disk](const std::string& name) { return disk.read(digest_, name); }};
   }
 
   [[nodiscard]] std::string subject() const {
@@ -121,17 +133,19 @@ class Fetch {
                        key_.substr(0, 12));
   }
 
+  [[nodiscard]] Store store() const { return Store{settings_}; }
+
   [[nodiscard]] bool can_compile() const { return compiler_ && !settings_.no_compile; }
 
   [[nodiscard]] Fetched use(const Variant& variant) const {
-    store_.mark_used(digest_, variant.name);
+    store().mark_used(digest_, variant.name);
     count(counters.disk_hits);
     return contents(variant);
   }
 
   [[nodiscard]] Fetched adopt(const Variant& variant) const {
     log_info("fetched {} from the remote cache", subject());
-    store_.write(digest_, variant.name, variant.entry);
+    store().write(digest_, variant.name, variant.entry);
     count(counters.remote_hits);
     return contents(variant);
   }
@@ -139,7 +153,9 @@ class Fetch {
   [[nodiscard]] Fetched contents(const Variant& variant) const {
     return {.code = {.key = key_,
                      .binary = {.bytes = std::string{variant.entry.value("binary")},
-                                .log = std::string{variant.entry.value("log")}}},
+                                .log = std::string{variant.entry.value("log")}},
+                     .inputs = std::make_shared<const Entry>(variant.entry.before("log")),
+                     .imported = is_imported(variant.name)},
             .name = variant.name};
   }
 
@@ -154,13 +170,12 @@ class Fetch {
 
   /// An imported variant stands whatever compiler is here, with whatever headers of its own. That does not
   /// hold for host code from DPC++, which is tied to its libsycl: that is built again if it can be.
-  [[nodiscard]] Verdict judge(const std::string& name, const Entry& entry) const {
+  [[nodiscard]] Verdict judge(bool imported, const Entry& entry) const {
     const bool links_libsycl =
         job_.request.language == Language::sycl && (job_.request.kind || request_.value("target") == "cpu");
     const bool stands =
-        name.starts_with(Store::imported_prefix) &&
-        (!can_compile() || (entry.value("compiler") != compiler_->identity && !links_libsycl));
-    return assess(entry, job_, stands ? std::nullopt : compiler_);
+        imported && (!can_compile() || (entry.value("compiler") != compiler_->identity && !links_libsycl));
+    return assess(entry, job_, stands ? std::nullopt : compiler_, imported);
   }
 
   /// Takes a variant that nothing is known to be wrong with, if there is no doubt which. Where a compile is
@@ -168,20 +183,20 @@ class Fetch {
   [[nodiscard]] std::optional<Variant> find_unchecked(const Shelf& shelf) const {
     std::vector<Variant> doubtful;
     for (const std::string& name : shelf.names) {
-      if (can_compile() && !name.starts_with(Store::imported_prefix)) continue;
+      if (can_compile() && !is_imported(name)) continue;
       std::optional<Entry> entry = shelf.read(name);
       if (!entry) continue;
-      const Verdict verdict = judge(name, *entry);
+      const Verdict verdict = judge(is_imported(name), *entry);
       if (verdict.exact()) return Variant{name, std::move(*entry)};
       if (verdict.differences.empty()) doubtful.push_back({name, std::move(*entry)});
     }
     if (doubtful.empty()) return std::nullopt;
     for (const Variant& other : doubtful) {
-      if (const std::optional<std::string> header = conflicting_header(doubtful.front().entry, other.entry)) {
+      if (const std::optional<std::string> input = conflicting_input(doubtful.front().entry, other.entry)) {
         throw CacheError(
-            fmt::format("the cache has several builds of {} that differ in the header {}; expected that "
-                        "header in include_dirs, to choose among them",
-                        subject(), *header));
+            fmt::format("the cache has several builds of {} that differ in {}; expected that file here too, "
+                        "to choose among them",
+                        subject(), *input));
       }
     }
     return std::move(doubtful.front());
@@ -189,7 +204,7 @@ class Fetch {
 
   [[noreturn]] void refuse(const Shelf& remote) const {
     const std::string miss =
-        fmt::format("{} is not in the cache {}: {}", subject(), store_.folder().native(), reason(remote));
+        fmt::format("{} is not in the cache {}: {}", subject(), store().folder().native(), reason(remote));
     if (settings_.no_compile)
       throw CacheError(fmt::format("compiling is off (TILEWRIGHT_NO_COMPILE), and {}", miss));
     throw CompileError(fmt::format("no {} compiler was found; {}.\n{}", to_string(job_.request.language),
@@ -202,12 +217,12 @@ class Fetch {
     constexpr std::size_t most_entries = 256;
     const Shelf local = on_disk();
     const Shelf& shelf = local.names.empty() ? remote : local;
-    if (shelf.names.empty()) return nearest_difference(request_, store_.recent(most_entries));
+    if (shelf.names.empty()) return nearest_difference(request_, store().recent(most_entries));
     std::vector<std::string> fewest;
     for (const std::string& name : shelf.names) {
       const std::optional<Entry> variant = shelf.read(name);
       if (!variant) continue;
-      const Verdict verdict = judge(name, *variant);
+      const Verdict verdict = judge(is_imported(name), *variant);
       const auto& phrases = verdict.differences.empty() ? verdict.unchecked : verdict.differences;
       if (fewest.empty() || phrases.size() < fewest.size()) fewest = phrases;
     }
@@ -223,23 +238,27 @@ class Fetch {
     log_info("compiled {} in {:.2f} s", subject(),
              std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count());
     std::string name;
-    if (const std::optional<UsedHeaders>& headers = compiled.headers) {
-      Entry variant = describe_variant(request_, key_, job_, *compiler_, *headers, compiled.binary);
+    std::shared_ptr<const Entry> inputs;
+    if (compiled.doubt.empty()) {
+      Entry variant = describe_variant(request_, key_, job_, *compiler_, compiled.used, compiled.binary);
+      inputs = std::make_shared<const Entry>(variant.before("log"));
       name = name_of(variant);
-      store_.write(digest_, name, variant);
+      store().write(digest_, name, variant);
       std::erase_if(shared, [&](const Entry& other) { return name_of(other) == name; });
       shared.insert(shared.begin(), std::move(variant));
       remote.write(shared);
     } else {
-      log_info("not keeping {}: a header changed meanwhile, or macros build the name of one", subject());
+      log_info("not keeping {}: {}", subject(), compiled.doubt);
     }
-    return {.code = {.key = key_, .binary = std::move(compiled.binary), .compiled = true},
+    return {.code = {.key = key_,
+                     .binary = std::move(compiled.binary),
+                     .compiled = true,
+                     .inputs = std::move(inputs)},
             .name = std::move(name)};
   }
 
   const Settings& settings_ = current_settings();
   Job job_;
-  Store store_{settings_};
   Entry request_;
   std::string digest_;
   std::string key_;
@@ -254,6 +273,13 @@ auto& unsaved_records() {
 }
 
 }  // namespace
+
+Lookup look_up(const CompileRequest& request) {
+  const auto fetch = std::make_shared<const Fetch>(request);
+  return {.key = fetch->memory_key(),
+          .is_current = std::bind_front(&Fetch::is_current, fetch),
+          .fetch = std::bind_front(&Fetch::run, fetch)};
+}
 
 std::string request_key(const CompileRequest& request) {
   const Job job = resolve(request);

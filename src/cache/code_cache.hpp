@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,11 +11,26 @@
 
 namespace tilewright::detail {
 
+class Entry;
+
 struct CachedBinary {
   std::string key;
   Binary binary;
   bool compiled = false;  ///< By this call: no cache had it.
+  /// The start of its cache entry, which says what it was built from. Null if that is not known.
+  std::shared_ptr<const Entry> inputs{};
+  bool imported = false;
 };
+
+/// A request, resolved once against the settings and the files as they are now. It must outlive this.
+struct Lookup {
+  std::string key;  ///< `request_key`, with the compiler.
+  /// Whether a binary that was fetched earlier under `key` would still be a hit.
+  std::function<bool(const CachedBinary&)> is_current;
+  std::function<CachedBinary()> fetch;  ///< As `fetch_or_compile`.
+};
+
+[[nodiscard]] Lookup look_up(const CompileRequest& request);
 
 /// The digest of a request with the settings that shape code, and the headers that it reaches among the
 /// embedded files and on its search path. Runs no compiler.

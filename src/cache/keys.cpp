@@ -40,11 +40,15 @@ Entry describe_request(const Job& job) {
 }
 
 std::string program_key(const Job& job, const std::string& request_digest) {
-  if (job.includes.files().empty()) return request_digest;
+  if (job.includes.files().empty() && job.named.files.empty()) return request_digest;
+  // A fingerprint is cheap, and enough to find the likely variant, which lists the whole file's digest.
+  Digests named;
+  for (const std::filesystem::path& file : job.named.files) named[file] = fingerprint(file);
   return Entry{}
       .add("request", request_digest)
       .add("header", job.includes.headers())
       .add("embedded", job.includes.embedded())
+      .add("input", named)
       .digest();
 }
 

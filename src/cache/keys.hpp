@@ -12,7 +12,7 @@ namespace tilewright::detail {
 /// their key on disk.
 [[nodiscard]] Entry describe_request(const Job& job);
 
-/// `request_digest`, joined with the headers that the search path gives now.
+/// `request_digest`, joined with the headers that the search path gives now and the files that options name.
 [[nodiscard]] std::string program_key(const Job& job, const std::string& request_digest);
 
 [[nodiscard]] Entry describe_record(std::string_view kind, std::string_view identity);

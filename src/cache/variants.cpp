@@ -8,28 +8,41 @@
 
 #include "cache/keys.hpp"
 #include "compile/embedded.hpp"
-#include "support/digest.hpp"
-#include "support/files.hpp"
+#include "compile/inputs.hpp"
 #include "support/text.hpp"
 
 namespace tilewright::detail {
 namespace {
 
-void assess_header(const std::string& name, const std::string& then, const std::string& now,
-                   Verdict& verdict) {
+void compare_input(std::string_view kind, const std::string& name, const std::string& then,
+                   const std::string& now, Verdict& verdict) {
   if (now == then) return;
   if (now.empty()) {
-    verdict.unchecked.push_back(fmt::format("the header {} is gone", name));
+    verdict.unchecked.push_back(fmt::format("the {} {} is gone", kind, name));
   } else {
     verdict.differences.push_back(
-        fmt::format("the header {} {}", name, then.empty() ? "is new" : "has changed"));
+        fmt::format("the {} {} {}", kind, name, then.empty() ? "is new" : "has changed"));
   }
+}
+
+void compare_inputs(std::string_view kind, const Digests& inputs, const Digests& stamps, Verdict& verdict) {
+  for (const auto& [name, then] : inputs) {
+    if (const auto stamp = stamps.find(name); stamp == stamps.end() || stamp->second != input_stamp(name))
+      compare_input(kind, name, then, input_state(name), verdict);
+  }
+}
+
+/// Whether the variant lists everything that this job reads. Those of release 0.1.0 list only headers.
+bool is_complete(const Entry& variant, const Job& job) {
+  return !variant.value("lists-inputs").empty() ||
+         (job.named.files.empty() && !job.named.links_libraries && job.named.unlisted.empty() &&
+          !has_assembler_include(job.request.source));
 }
 
 bool is_carried(const std::string& name, const std::string& state) {
   const std::span<const EmbeddedFile> carried = embedded_files();
   const auto file = std::ranges::find(carried, name, &EmbeddedFile::name);
-  return file != carried.end() && digest(file->text) == state;
+  return file != carried.end() && file->digest == state;
 }
 
 /// The first file that two lists see differently, if there is one.
@@ -75,14 +88,16 @@ struct Distance {
 /// Between two variants of one request, which is nearer than any other request.
 Distance variant_distance(const Entry& variant, const Entry& other) {
   Distance found;
-  if (const std::optional<std::string> header = conflicting_header(variant, other))
-    found.phrases.push_back(fmt::format("the header {} differs", *header));
+  if (const std::optional<std::string> input = conflicting_input(variant, other))
+    found.phrases.push_back(*input + " differs");
   if (variant.value("compiler") != other.value("compiler")) {
     found.phrases.push_back(
         fmt::format("the compiler is not the one that built the nearest entry, then at {}",
                     other.value("compiler-path")));
   } else if (const auto header = first_unlike(variant.files("system-header"), other.files("system-header"))) {
     found.phrases.push_back(fmt::format("the header {} differs", *header));
+  } else if (const auto input = first_unlike(variant.files("system-input"), other.files("system-input"))) {
+    found.phrases.push_back(fmt::format("the input {} differs", *input));
   }
   if (const auto header = first_unlike(variant.files("reached-embedded"), other.files("reached-embedded")))
     found.phrases.push_back(fmt::format("the library's header {} differs", *header));
@@ -111,19 +126,30 @@ Distance distance(const Entry& request, const Entry& other) {
 }  // namespace
 
 Entry describe_variant(Entry request, std::string_view program_key, const Job& job,
-                       const Installation& compiler, const UsedHeaders& headers, const Binary& binary) {
+                       const Installation& compiler, const UsedInputs& used, const Binary& binary) {
   request.add("compiler", compiler.identity).add("compiler-path", compiler.path.native());
   request.add("program", program_key);
-  request.add("header", headers.sought).add("system-header", headers.system);
+  request.add("header", used.headers).add("system-header", used.system_headers);
+  request.add("lists-inputs", "1").add("input", used.inputs).add("system-input", used.system_inputs);
+  request.add("stamp", used.stamps);
   request.add("reached-embedded", job.includes.embedded());
   request.add("log", binary.log).add("binary", binary.bytes);
   return request;
 }
 
-Verdict assess(const Entry& variant, const Job& job, const std::optional<Installation>& compiler) {
+Verdict assess(const Entry& variant, const Job& job, const std::optional<Installation>& compiler,
+               bool imported) {
   Verdict verdict;
-  for (const auto& [name, then] : variant.files("header"))
-    assess_header(name, then, header_state(name, job.search_path), verdict);
+  const Digests& scanned = job.includes.headers();
+  for (const auto& [name, then] : variant.files("header")) {
+    const auto known = scanned.find(name);
+    compare_input("header", name, then,
+                  known != scanned.end() ? known->second : header_state(name, job.search_path), verdict);
+  }
+  const Digests stamps = variant.files("stamp");
+  compare_inputs("input", variant.files("input"), stamps, verdict);
+  if (!is_complete(variant, job))
+    verdict.unchecked.emplace_back("the entry does not list the files that were linked");
   for (const auto& [name, then] : variant.files("reached-embedded")) {
     if (!job.embedded.contains(name) && !is_carried(name, then))  // The key covers the others.
       verdict.differences.push_back(fmt::format("{} is from another release of the library", name));
@@ -132,19 +158,21 @@ Verdict assess(const Entry& variant, const Job& job, const std::optional<Install
   if (!compiler) return verdict;
   if (variant.value("compiler") != compiler->identity) {
     verdict.differences.push_back(
-        fmt::format("the compiler {} is not the one that built the entry, then at {}",
+        fmt::format("the compiler {} is not the one that built the entry, then at {}, or its environment "
+                    "variables differ",
                     compiler->path.native(), variant.value("compiler-path")));
   } else {
-    for (const auto& [path, then] : variant.files("system-header")) {
-      const std::optional<std::string> text = read_file(path);
-      assess_header(path, then, text ? digest(*text) : "", verdict);
-    }
+    compare_inputs("header", variant.files("system-header"), stamps, verdict);
+    if (!imported) compare_inputs("input", variant.files("system-input"), stamps, verdict);
   }
   return verdict;
 }
 
-std::optional<std::string> conflicting_header(const Entry& first, const Entry& second) {
-  return first_unlike(first.files("header"), second.files("header"));
+std::optional<std::string> conflicting_input(const Entry& first, const Entry& second) {
+  for (const char* label : {"header", "input"})
+    if (const auto name = first_unlike(first.files(label), second.files(label)))
+      return fmt::format("the {} {}", label, *name);
+  return std::nullopt;
 }
 
 bool is_outdated(const Entry& entry) {

@@ -18,23 +18,24 @@ struct Installation {
 
 /// A request's entry, with what was built for it and from what.
 [[nodiscard]] Entry describe_variant(Entry request, std::string_view program_key, const Job& job,
-                                     const Installation& compiler, const UsedHeaders& headers,
+                                     const Installation& compiler, const UsedInputs& used,
                                      const Binary& binary);
 
 /// How a variant stands against what a compile would use now. Each item is a phrase for a message.
 struct Verdict {
   std::vector<std::string> differences;
-  std::vector<std::string> unchecked;  ///< Headers that this machine lacks.
+  std::vector<std::string> unchecked;  ///< Files that this machine lacks.
 
   [[nodiscard]] bool exact() const { return differences.empty() && unchecked.empty(); }
 };
 
-/// Without a compiler, only the caller's headers and the library's count.
+/// Without a compiler, only the caller's files and the library's count. The machine's tools and libraries do
+/// not count for a variant that was `imported`.
 [[nodiscard]] Verdict assess(const Entry& variant, const Job& job,
-                             const std::optional<Installation>& compiler);
+                             const std::optional<Installation>& compiler, bool imported = false);
 
-/// The first header of the caller's that two variants saw differently, if there is one.
-[[nodiscard]] std::optional<std::string> conflicting_header(const Entry& first, const Entry& second);
+/// The first file of the caller's that two variants saw differently, as a phrase such as "the header a.h".
+[[nodiscard]] std::optional<std::string> conflicting_input(const Entry& first, const Entry& second);
 
 /// Whether it was built from library headers that this release does not have.
 [[nodiscard]] bool is_outdated(const Entry& entry);

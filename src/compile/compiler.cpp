@@ -1,6 +1,5 @@
 #include "compile/compiler.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,8 +10,6 @@
 #include <tilewright/toolchains.hpp>
 
 #include "compile/process.hpp"
-#include "support/digest.hpp"
-#include "support/files.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
 
@@ -65,15 +62,6 @@ std::string optimization_flag(const Job& job) {
   for (const std::string& flag : job.flags)
     if (flag.size() == 3 && flag >= "-O0" && flag <= "-O3") level = flag;
   return level;
-}
-
-std::string fingerprint(const fs::path& file) {
-  constexpr std::int64_t end_bytes = std::int64_t{64} << 10U;
-  const Descriptor opened = open_file(file, O_RDONLY);
-  if (!opened) return "";
-  const std::int64_t size = lseek(opened.get(), 0, SEEK_END);
-  return digest(std::to_string(size) + read_at(opened, 0, end_bytes).value_or("") +
-                read_at(opened, std::max(end_bytes, size - end_bytes), end_bytes).value_or(""));
 }
 
 std::optional<fs::path> find_program(const fs::path& name) {

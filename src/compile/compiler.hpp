@@ -9,21 +9,32 @@
 
 #include <tilewright/settings.hpp>
 
+#include "compile/inputs.hpp"
 #include "compile/job.hpp"
 
 namespace tilewright::detail {
 
+/// A binary, and the files that the tools say they read. A list is absent if its tool gave none.
 struct CompilerOutput {
+  using Files = std::vector<std::filesystem::path>;
+
   Binary binary;
-  std::vector<std::filesystem::path> files_read;
-  bool lists_every_file = true;  ///< False if `files_read` came from a scan, and not from the compiler.
+  Files headers;
+  bool lists_every_header = true;  ///< False if `headers` came from a scan, and not from the compiler.
+  std::optional<Files> assembled{};
+  std::optional<Files> linked{};
+  Files programs{};  ///< The compilers that ran, any of which may be a wrapper.
 };
+
+/// The environment variables that change what GCC, Clang and their linkers make. Those that name folders of
+/// headers are part of the search path instead.
+inline constexpr std::string_view driver_variables =
+    "GCC_EXEC_PREFIX COMPILER_PATH LIBRARY_PATH LD_RUN_PATH GNUTARGET LDEMULATION CCC_OVERRIDE_OPTIONS "
+    "CLANG_NO_DEFAULT_CONFIG";
 
 /// One toolchain. It holds no state, and is used from many threads at once.
 class Compiler {
  public:
-  virtual ~Compiler() = default;
-
   [[nodiscard]] virtual std::string_view name() const = 0;
   [[nodiscard]] virtual Language language() const = 0;
   /// `with_host_code`: for a request with a kind.
@@ -39,11 +50,16 @@ class Compiler {
   /// Equal for installations that give the same code.
   [[nodiscard]] virtual std::string identity(const std::filesystem::path& path,
                                              const CompileRequest& request) const;
+  /// The environment variables that change its code, as `environment_like` takes them.
+  [[nodiscard]] virtual std::string variables(const CompileRequest& request) const = 0;
   /// Empty if the compiler does not answer.
   [[nodiscard]] virtual std::string version(const std::filesystem::path& path) const;
 
   /// Throws CompileError.
   [[nodiscard]] virtual CompilerOutput compile(const Job& job, const std::filesystem::path& path) const = 0;
+
+ protected:
+  ~Compiler() = default;  ///< Trivial, so that a thread can still compile as the process ends.
 };
 
 [[nodiscard]] const Compiler& host_compiler();
@@ -61,6 +77,9 @@ class Compiler {
 /// The folder that holds DPC++'s `bin`, `include` and `lib`.
 [[nodiscard]] std::filesystem::path dpcpp_installation(const std::filesystem::path& program);
 
+/// Whether a host compiler is Clang or is built on it. Any other is taken for GCC.
+[[nodiscard]] bool is_clang(const std::filesystem::path& program);
+
 /// What a host compiler needs for its shared objects to be private and to be unloaded.
 [[nodiscard]] std::vector<std::string> unloading_flags(const std::filesystem::path& program);
 
@@ -73,10 +92,6 @@ inline constexpr std::string_view host_fast_math = " -fassociative-math -frecipr
 
 /// The job's last flag from `-O0` to `-O3`.
 [[nodiscard]] std::string optimization_flag(const Job& job);
-
-/// A digest of a file's size and of its two ends, which hold a program's build ID and its table of sections.
-/// Compilers are too large to read whole on every hit.
-[[nodiscard]] std::string fingerprint(const std::filesystem::path& file);
 
 /// `name` if it has a folder and can be run; otherwise the first program so called on PATH.
 [[nodiscard]] std::optional<std::filesystem::path> find_program(const std::filesystem::path& name);

@@ -85,9 +85,14 @@ class Dpcpp final : public Compiler {
                   fingerprint(root / "bin/icpx.cfg") + (has_host_code(request) ? root.native() : ""));
   }
 
+  [[nodiscard]] std::string variables(const CompileRequest& request) const override {
+    return fmt::format("ICPXCFG __INTEL_*_CFLAGS GXX_ROOT GXX_INCLUDE {}",
+                       has_host_code(request) ? driver_variables : "CCC_OVERRIDE_OPTIONS");
+  }
+
   [[nodiscard]] CompilerOutput compile(const Job& job, const fs::path& path) const override {
     if (!has_host_code(job.request) || job.request.kind == BuildKind::object)
-      return run_driver(job, path, {});
+      return run_driver(job, path, /*links=*/false, {});
     // DT_RPATH, unlike DT_RUNPATH, also serves the libraries that libsycl needs.
     const fs::path root = dpcpp_installation(path);
     std::vector<std::string> extra{"-Wl,--disable-new-dtags", "-Xlinker", "-rpath", "-Xlinker", root / "lib"};
@@ -96,7 +101,7 @@ class Dpcpp final : public Compiler {
       extra.insert(extra.end(), {"-DSYCL_DISABLE_FSYCL_SYCLHPP_WARNING", "-idirafter", root / "include", "-L",
                                  root / "lib", "-lsycl"});
     }
-    return run_driver(job, path, extra);
+    return run_driver(job, path, /*links=*/true, extra);
   }
 };
 

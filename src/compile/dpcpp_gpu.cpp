@@ -48,7 +48,13 @@ class DpcppGpu : public Compiler {
     return digest(parts);
   }
 
+  [[nodiscard]] std::string variables(const CompileRequest& request) const final {
+    return dpcpp_compiler().variables(request);
+  }
+
  protected:
+  ~DpcppGpu() = default;
+
   [[nodiscard]] virtual std::string_view triple() const = 0;
   [[nodiscard]] virtual std::optional<fs::path> vendor_folder() const = 0;
   [[nodiscard]] virtual std::vector<fs::path> vendor_files() const = 0;

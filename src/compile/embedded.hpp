@@ -5,10 +5,11 @@
 
 namespace tilewright::detail {
 
-/// A file of `kernels/`, carried inside the library. Both views end in a null character.
+/// A file of `kernels/`, carried inside the library. The views end in a null character.
 struct EmbeddedFile {
   std::string_view name;  ///< As source includes it: "tilewright/gemm/simt/kernel.hpp".
   std::string_view text;
+  std::string_view digest;  ///< Of `text`.
 };
 
 [[nodiscard]] std::span<const EmbeddedFile> embedded_files();

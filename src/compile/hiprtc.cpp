@@ -86,6 +86,10 @@ class Hiprtc final : public Compiler {
     return at == std::string::npos ? "" : file.substr(at + 4);
   }
 
+  [[nodiscard]] std::string variables(const CompileRequest& /*request*/) const override {
+    return "HIPRTC_*_OPTIONS_APPEND AMD_COMGR_DRIVER_OPTIONS_APPEND";
+  }
+
   [[nodiscard]] CompilerOutput compile(const Job& job, const fs::path& path) const override {
     Workspace workspace{job, "kernel.hip"};
     std::vector<std::string> extra;

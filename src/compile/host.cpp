@@ -65,18 +65,26 @@ class HostCompiler final : public Compiler {
     return std::nullopt;
   }
 
+  [[nodiscard]] std::string variables(const CompileRequest& /*request*/) const override {
+    return std::string{driver_variables};
+  }
+
   [[nodiscard]] CompilerOutput compile(const Job& job, const fs::path& path) const override {
-    return run_driver(job, path, unloading_flags(path));
+    return run_driver(job, path, job.request.kind != BuildKind::object, unloading_flags(path));
   }
 };
 
 }  // namespace
 
+bool is_clang(const fs::path& program) {
+  const std::string name = real_path(program).filename();
+  return name.find("clang") != std::string::npos || name.starts_with("icp");
+}
+
 std::vector<std::string> unloading_flags(const fs::path& program) {
   // GCC would make inline variables unique in the process, so that two kernels shared one. Clang does not,
   // and refuses the flag.
-  const std::string name = real_path(program).filename();
-  if (name.find("clang") != std::string::npos || name.starts_with("icp")) return {};
+  if (is_clang(program)) return {};
   return {"-fno-gnu-unique"};
 }
 

@@ -1,6 +1,7 @@
 #include "compile/includes.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <optional>
 
@@ -87,14 +88,17 @@ void after_each(std::string_view text, std::string_view mark, Visit visit) {
 
 /// Calls `visit(file, text)` for each match.
 template <class Visit>
-std::string look_up(const std::string& name, std::span<const fs::path> search_path, Visit visit) {
-  const fs::path root = "/";
+std::string look_up(const std::string& name, std::span<const HeaderFolder> search_path, Visit visit) {
+  constexpr std::array marks{"q", "", "s", "a", "f"};  // For each Search.
+  const HeaderFolder root{"/"};
   if (name.starts_with('/')) search_path = {&root, 1};
   std::string state;
   for (std::size_t position = 0; position < search_path.size(); ++position) {
-    const fs::path file = search_path[position] / name;
+    const auto& [folder, search] = search_path[position];
+    const fs::path file = folder / name;
     if (const std::optional<std::string> text = read_file(file)) {
-      state += fmt::format("{}{}:{}", state.empty() ? "" : " ", position, digest(*text));
+      state += fmt::format("{}{}{}:{}", state.empty() ? "" : " ", marks.at(static_cast<std::size_t>(search)),
+                           position, digest(*text));
       visit(file, *text);
     }
   }
@@ -136,6 +140,7 @@ void IncludeScan::note_includes(std::string_view text, const fs::path& folder) {
   const auto note = [&](std::string_view opened) {
     if (opened.empty()) return false;
     pending_.emplace_back(opened.substr(1));
+    spellings_.emplace(opened);
     if (opened.front() == '"' && !folder.empty()) pending_.push_back(folder / opened.substr(1));
     return true;
   };
@@ -165,8 +170,8 @@ void IncludeScan::note_includes(std::string_view text, const fs::path& folder) {
       (is_name || is_pattern ? name_macros_ : other_macros_).insert(macro);
     }
   });
-  after_each(text, "__has_include", [&](Cursor cursor, std::string_view /*before*/) {
-    cursor.word();  // "_next"
+  after_each(text, "__has_", [&](Cursor cursor, std::string_view /*before*/) {
+    cursor.word();  // "include", "include_next" or "embed": no other takes a name.
     cursor.skip('(');
     note(cursor.opened_name());
   });
@@ -181,7 +186,7 @@ void IncludeScan::follow() {
     if (const auto file = std::ranges::find(carried, normal.native(), &EmbeddedFile::name);
         file != carried.end()) {
       if (embedded_.contains(normal)) continue;
-      embedded_[normal] = digest(file->text);
+      embedded_[normal] = file->digest;
       note_includes(file->text, normal.parent_path());
     } else if (!headers_.contains(name)) {
       headers_[name] = look_up(name, search_path_, [&](const fs::path& found, std::string_view text) {
@@ -194,7 +199,7 @@ void IncludeScan::follow() {
   }
 }
 
-std::string header_state(const std::string& name, std::span<const fs::path> search_path) {
+std::string header_state(const std::string& name, std::span<const HeaderFolder> search_path) {
   return look_up(name, search_path, [](const fs::path&, std::string_view) {});
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <set>
@@ -13,12 +14,22 @@ namespace tilewright::detail {
 /// Digests by name.
 using Digests = std::map<std::string, std::string>;
 
+/// When a folder is searched for headers, in the order of GCC's `-iquote`, `-I`, `-isystem` and `-idirafter`.
+/// A `forwarded` one is named by an option that reaches the compiler as it is, such as `-Wp,-I`.
+enum class Search : std::uint8_t { quoted, plain, system, last, forwarded };
+
+struct HeaderFolder {
+  std::filesystem::path path;
+  Search search = Search::plain;
+};
+
+using SearchPath = std::vector<HeaderFolder>;
+
 /// Follows the includes of a source without a preprocessor. It takes every branch, so it finds too much
 /// rather than too little.
 class IncludeScan {
  public:
-  explicit IncludeScan(std::vector<std::filesystem::path> search_path)
-      : search_path_(std::move(search_path)) {}
+  explicit IncludeScan(SearchPath search_path) : search_path_(std::move(search_path)) {}
 
   /// Follows the includes in a text that lies in no folder of the search path.
   void add_text(std::string_view text);
@@ -31,6 +42,10 @@ class IncludeScan {
   [[nodiscard]] const Digests& headers() const { return headers_; }
   /// The files that those names led to.
   [[nodiscard]] const std::set<std::filesystem::path>& files() const { return files_; }
+  /// Whether some directive has the name between `quote` and its counterpart.
+  [[nodiscard]] bool is_spelled(char quote, const std::string& name) const {
+    return spellings_.contains(quote + name);
+  }
   /// Whether macros build the name of some include, in a way that the scan cannot follow.
   [[nodiscard]] bool has_computed_include() const;
 
@@ -45,8 +60,9 @@ class IncludeScan {
   void note_built_names(const std::string& macro);
   void follow();
 
-  std::vector<std::filesystem::path> search_path_;
+  SearchPath search_path_;
   std::vector<std::string> pending_;
+  std::set<std::string> spellings_;
   Digests embedded_;
   Digests headers_;
   std::set<std::filesystem::path> files_;
@@ -57,7 +73,6 @@ class IncludeScan {
 };
 
 /// The position and digest of each file called `name` on the search path; empty if there is none.
-[[nodiscard]] std::string header_state(const std::string& name,
-                                       std::span<const std::filesystem::path> search_path);
+[[nodiscard]] std::string header_state(const std::string& name, std::span<const HeaderFolder> search_path);
 
 }  // namespace tilewright::detail

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compile/includes.hpp"
+#include "compile/options.hpp"
 #include "compile/request.hpp"
 
 namespace tilewright::detail {
@@ -19,7 +20,10 @@ struct Job {
   const Compiler& compiler;
   /// Ours and then the caller's, without those that name folders of headers.
   std::vector<std::string> flags;
-  std::vector<std::filesystem::path> search_path;
+  SearchPath search_path;
+  NamedInputs named;      ///< By the caller's options.
+  std::string variables;  ///< The compiler's environment variables that are set, a line each.
+  NamedInputs named_by_variables;
   IncludeScan includes;
   /// The embedded files that the source reaches with no header of the caller's.
   Digests embedded;
@@ -29,16 +33,23 @@ struct Job {
 /// Runs no compiler, and needs none. Throws TargetError if the language cannot be built for the target.
 [[nodiscard]] Job resolve(const CompileRequest& request);
 
-/// The headers that a binary was built from.
-struct UsedHeaders {
-  Digests sought;  ///< Each name that was sought, with its `header_state`.
-  Digests system;  ///< What the compiler found in its own folders, by absolute path.
+/// Whether text has an assembler directive that reads a file.
+[[nodiscard]] bool has_assembler_include(std::string_view text);
+
+/// What a binary was built from, besides its request and its compiler. inputs.hpp describes the names.
+struct UsedInputs {
+  Digests headers;         ///< Each name that was sought, with its `header_state`.
+  Digests system_headers;  ///< What the compiler found in its own folders.
+  Digests inputs;          ///< The caller's objects, archives and data.
+  Digests system_inputs;   ///< The machine's tools and libraries.
+  Digests stamps;          ///< For the last three.
 };
 
 struct Compiled {
   Binary binary;
-  /// Nothing if they are not known for certain: the binary is then not to be kept.
-  std::optional<UsedHeaders> headers;
+  UsedInputs used;
+  /// Why `used` may not be all. The binary is kept only if this is empty.
+  std::string doubt;
 };
 
 /// Throws CompileError.

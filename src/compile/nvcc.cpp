@@ -83,11 +83,9 @@ class Nvcc final : public Compiler {
   [[nodiscard]] std::string identity(const fs::path& path, const CompileRequest& /*request*/) const override {
     // pip installs these from several packages.
     std::string parts = fingerprint(host_compiler().find().value_or(""));
-    for (const char* part :
-         {"bin/nvcc", "bin/ptxas", "nvvm/bin/cicc", "lib/libcudart_static.a", "lib64/libcudart_static.a"})
+    for (const char* part : {"bin/nvcc", "bin/ptxas", "nvvm/bin/cicc", "nvvm/libdevice/libdevice.10.bc",
+                             "bin/nvcc.profile", "lib/libcudart_static.a", "lib64/libcudart_static.a"})
       parts += fingerprint(toolkit_of(path) / part);
-    for (const char* variable : {"NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"})
-      parts += "\n" + environment(variable);
     return digest(parts);
   }
 
@@ -98,6 +96,14 @@ class Nvcc final : public Compiler {
     return "";
   }
 
+  [[nodiscard]] std::string variables(const CompileRequest& /*request*/) const override {
+    // The second row is what nvcc.profile adds to.
+    return fmt::format(
+        "{} NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS NV_NVVM_VERSION "
+        "INCLUDES SYSTEM_INCLUDES LIBRARIES CUDAFE_FLAGS NVVM_FLAGS PTXAS_FLAGS OCG_FLAGS NVLINK_FLAGS",
+        driver_variables);
+  }
+
   [[nodiscard]] CompilerOutput compile(const Job& job, const fs::path& path) const override {
     const fs::path host = host_compiler().find().value_or("g++");
     // nvcc looks only in lib64, which pip's packages do not have.
@@ -105,10 +111,15 @@ class Nvcc final : public Compiler {
     for (const std::string& flag : unloading_flags(host)) extra.push_back("-Xcompiler=" + flag);
     Workspace workspace{job, "kernel.cu"};
     extra.push_back("-Xcompiler=" + workspace.prefix_map());
+    if (job.request.kind != BuildKind::object)
+      extra.push_back("-Xlinker=--dependency-file=" + workspace.linker_list());
     refuse_shell_syntax(job.flags);
     refuse_shell_syntax(extra);
-    for (const fs::path& folder : job.search_path) refuse_shell_syntax(folder.native(), special_in_path);
-    return workspace.result(workspace.run_driver({path}, extra));
+    for (const HeaderFolder& folder : job.search_path)
+      refuse_shell_syntax(folder.path.native(), special_in_path);
+    CompilerOutput output = workspace.result(workspace.run_driver({path}, extra));
+    output.programs.push_back(host);
+    return output;
   }
 };
 

@@ -87,25 +87,52 @@ std::optional<fs::path> library_in(const fs::path& folder) {
 }
 
 /// The toolkit's own headers, such as <cuda_fp16.h> and <cuda/std/cstdint>, in the layouts of pip and NVIDIA.
-std::vector<fs::path> toolkit_headers(const fs::path& library) {
+SearchPath toolkit_headers(const fs::path& library) {
   const fs::path root = real_path(library).parent_path().parent_path();
-  std::vector<fs::path> folders;
+  SearchPath folders;
   std::error_code error;
   for (const char* folder : {"include", "include/cccl", "../cuda_runtime/include", "../cuda_cccl/include"})
-    if (fs::is_directory(root / folder, error)) folders.push_back(real_path(root / folder));
+    if (fs::is_directory(root / folder, error)) folders.push_back({real_path(root / folder), Search::system});
   return folders;
 }
 
 /// NVRTC cannot list the files that it read.
-std::vector<fs::path> scan_toolkit(const Job& job, const std::vector<fs::path>& folders) {
+std::vector<fs::path> scan_toolkit(const Job& job, const SearchPath& folders) {
   IncludeScan scan{folders};
   for (const auto& [name, state] : job.includes.headers())
     if (state.empty()) scan.add_name(name);
   return {scan.files().begin(), scan.files().end()};
 }
 
-std::vector<std::string> options_for(const Job& job, const Nvrtc& nvrtc,
-                                     const std::vector<fs::path>& toolkit) {
+/// NVRTC has only `-I`. The folders of `-iquote` come first, unless they would then hide a header that is
+/// included with angle brackets.
+SearchPath in_search_order(const Job& job, const SearchPath& toolkit) {
+  std::string quoted;
+  std::string angled;
+  for (const auto& [name, state] : job.includes.headers()) {
+    if (!state.starts_with('q')) continue;
+    const auto is_elsewhere = [](const std::string& match) { return !match.starts_with('q'); };
+    if (std::ranges::none_of(split(state, " "), is_elsewhere) && header_state(name, toolkit).empty())
+      continue;
+    if (job.includes.is_spelled('"', name)) quoted = name;
+    if (job.includes.is_spelled('<', name)) angled = name;
+  }
+  if (!quoted.empty() && !angled.empty()) {
+    throw OptionError(
+        fmt::format("NVRTC has no -iquote, so it cannot take \"{}\" from such a folder and <{}> from "
+                    "another; expected headers with different names",
+                    quoted, angled));
+  }
+  SearchPath folders = job.search_path;
+  folders.insert(folders.end(), toolkit.begin(), toolkit.end());
+  std::erase_if(folders, [](const HeaderFolder& folder) { return folder.search == Search::forwarded; });
+  std::ranges::stable_sort(folders, {}, [&](const HeaderFolder& folder) {
+    return folder.search == Search::quoted && !angled.empty() ? Search::last : folder.search;
+  });
+  return folders;
+}
+
+std::vector<std::string> options_for(const Job& job, const Nvrtc& nvrtc, const SearchPath& toolkit) {
   std::vector<std::string> options;
   const bool own_standard = std::ranges::count_if(job.flags, [](const std::string& flag) {
                               return flag.starts_with("-std") || flag.starts_with("--std");
@@ -120,8 +147,8 @@ std::vector<std::string> options_for(const Job& job, const Nvrtc& nvrtc,
     }
   }
   if (level != "-O3") options.push_back("--ptxas-options=" + level);
-  for (const auto* folders : {&job.search_path, &toolkit})
-    for (const fs::path& folder : *folders) options.push_back("-I" + folder.native());
+  for (const HeaderFolder& folder : in_search_order(job, toolkit))
+    options.push_back("-I" + folder.path.native());
   // Its own cache starts the driver, which a later fork would not survive, and drops ptxas's report.
   if (nvrtc.at_least(12, 9)) options.emplace_back("--no-cache");
   return options;
@@ -237,16 +264,20 @@ class NvrtcCompiler final : public Compiler {
     return "";
   }
 
+  [[nodiscard]] std::string variables(const CompileRequest& /*request*/) const override {
+    return "NVRTC_APPEND_FLAGS";
+  }
+
   [[nodiscard]] CompilerOutput compile(const Job& job, const fs::path& path) const override {
     const Nvrtc nvrtc = open_nvrtc(path);
-    const std::vector<fs::path> toolkit = toolkit_headers(path);
+    const SearchPath toolkit = toolkit_headers(path);
     std::vector<std::string> options = options_for(job, nvrtc, toolkit);
     Binary binary;
     if (const std::string failure = build(nvrtc, job, options, binary); !failure.empty()) {
       options.insert(options.begin(), path);
       Workspace{job, "kernel.cu"}.fail(options, failure, binary.log);
     }
-    return {.binary = std::move(binary), .files_read = scan_toolkit(job, toolkit), .lists_every_file = false};
+    return {.binary = std::move(binary), .headers = scan_toolkit(job, toolkit), .lists_every_header = false};
   }
 };
 

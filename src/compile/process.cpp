@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -122,10 +123,57 @@ std::string not_started(int error) {
   return fmt::format("could not be started ({})", std::generic_category().message(error));
 }
 
+/// The watchdog's program. Its input ends when the parent does, and the last line names the compiler.
+constexpr const char* watchdog_script = R"(
+trap '' HUP INT TERM
+stop() {
+  children=
+  for list in /proc/"$1"/task/*/children; do more=; read -r more < "$list"; children="$children $more"; done
+  kill -KILL "$1"
+  for child in $children; do stop "$child"; done
+}
+while read -r line; do compiler=$line; done
+[ "${compiler:-0}" = 0 ] || stop "$compiler"
+command -p rm -rf -- "$1" || command -p rm -rf -- "$1"  # A dying compiler may add one more file.
+)";
+
 }  // namespace
 
+Watchdog::Watchdog(const std::filesystem::path& folder) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
+  socket_ = Descriptor{ends[0]};
+  const Descriptor input{ends[1]};
+  std::vector<std::string> arguments{"/bin/sh", "-c", watchdog_script, "tilewright-watchdog", folder};
+  std::array<char*, 1> no_variables{};
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  posix_spawn_file_actions_adddup2(&files, input.get(), STDIN_FILENO);
+  posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);  // Out of reach of a signal to this group.
+  if (posix_spawn(&id_, "/bin/sh", &files, &attributes, null_terminated(arguments).data(),
+                  no_variables.data()) != 0)
+    id_ = 0;
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&files);
+}
+
+Watchdog::~Watchdog() {
+  if (id_ == 0 || waitpid(id_, nullptr, WNOHANG) != 0) return;  // Its number may be another's by now.
+  kill(id_, SIGKILL);
+  waitpid(id_, nullptr, 0);
+}
+
+void Watchdog::watch(pid_t process) const {
+  const std::string line = std::to_string(process) + "\n";
+  send(socket_.get(), line.data(), line.size(), MSG_NOSIGNAL);
+}
+
 ProcessResult run_process(std::vector<std::string> arguments, std::chrono::duration<double> limit,
-                          std::vector<std::string> variables, std::chrono::steady_clock::time_point start) {
+                          std::vector<std::string> variables, std::chrono::steady_clock::time_point start,
+                          const Watchdog* watchdog) {
   inherit_environment(variables);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return {.output = "", .failure = not_started(errno)};
@@ -140,6 +188,7 @@ ProcessResult run_process(std::vector<std::string> arguments, std::chrono::durat
   }
   writing = Descriptor{};
   if (error != 0) return {.output = "", .failure = not_started(error)};
+  if (watchdog != nullptr) watchdog->watch(child);
 
   // The end of the output is no sign that the process has ended, or the reverse: others can inherit the pipe.
   // Where the caller ignores SIGCHLD the status is lost, and the process is judged by the files it leaves.
@@ -153,6 +202,7 @@ ProcessResult run_process(std::vector<std::string> arguments, std::chrono::durat
     read_output(pipe, 20ms, result.output);
     stop_if_interrupted(child);
   }
+  if (watchdog != nullptr) watchdog->watch(0);
   if (status != 0) check_interrupt();  // Ctrl-C may have reached the child first.
   while (result.output.size() < max_output_bytes && read_output(pipe, 0ms, result.output)) {
   }

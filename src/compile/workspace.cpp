@@ -1,7 +1,9 @@
 #include "compile/workspace.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <iterator>
 #include <system_error>
 
 #include <fmt/format.h>
@@ -9,7 +11,7 @@
 #include <tilewright/errors.hpp>
 
 #include "compile/embedded.hpp"
-#include "compile/process.hpp"
+#include "compile/toolkits.hpp"
 #include "support/files.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
@@ -47,6 +49,35 @@ std::vector<fs::path> prerequisites(std::string_view rule) {
   return files;
 }
 
+/// A linker's list ends with a rule for each file, a line each. GNU's linkers escape nothing, and others do.
+std::vector<fs::path> linker_inputs(std::string_view rules) {
+  std::vector<fs::path> files;
+  for (const std::string& line : split(rules, "\n")) {
+    if (!line.ends_with(':')) continue;
+    const std::string name = line.substr(0, line.size() - 1);
+    const std::vector<fs::path> unescaped = prerequisites(":" + name + "\n");
+    files.push_back(unescaped.size() == 1 && !is_present(name) ? unescaped.front() : fs::path{name});
+  }
+  return files;
+}
+
+std::vector<std::string> folder_options(const Job& job) {
+  constexpr std::array options{"-iquote", "-I", "-isystem", "-idirafter"};
+  std::vector<std::string> words;
+  for (const auto& [folder, search] : job.search_path) {
+    if (search == Search::forwarded) continue;
+    const std::string option = options.at(static_cast<std::size_t>(search));
+    if (search == Search::system) {
+      words.insert(words.end(), {option, folder});
+    } else if (search != Search::plain && job.request.language == Language::cuda) {  // nvcc lacks these two.
+      words.push_back(fmt::format("-Xcompiler=\"{}{}\"", option, folder.native()));
+    } else {
+      words.push_back(option + folder.native());
+    }
+  }
+  return words;
+}
+
 }  // namespace
 
 /// Shared memory comes last, for a disk that is full or read-only.
@@ -65,6 +96,7 @@ fs::path make_temporary_folder() {
 Workspace::Workspace(const Job& job, std::string_view source_name) : job_(&job) {
   try {
     folder_ = make_temporary_folder();
+    watchdog_.emplace(folder_);
     source_ = folder_ / source_name;
     write_file(source_, job.request.source);
     for (const EmbeddedFile& file : embedded_files()) {
@@ -99,7 +131,7 @@ void Workspace::run(const std::vector<std::string>& command) {
   last_command_ = command;
   const ProcessResult result =
       run_process(command, std::chrono::duration<double>{current_settings().compile_timeout_seconds},
-                  {"TMPDIR=" + folder_.native()}, start_);
+                  {"TMPDIR=" + folder_.native()}, start_, &*watchdog_);
   log_ += result.output;
   if (!result.failure.empty()) fail(command, result.failure, log_);
 }
@@ -108,7 +140,7 @@ fs::path Workspace::run_driver(std::vector<std::string> command, const std::vect
   fs::path output = folder_ / "kernel.out";
   // The source comes before the flags, which may name libraries.
   command.insert(command.end(), {source_, "-I" + folder_.native()});
-  for (const fs::path& headers : job_->search_path) command.push_back("-I" + headers.native());
+  std::ranges::move(folder_options(*job_), std::back_inserter(command));
   command.insert(command.end(), job_->flags.begin(), job_->flags.end());
   command.insert(command.end(), extra.begin(), extra.end());
   command.insert(command.end(), {"-MD", "-MT", "kernel", "-MF", folder_ / "kernel.d", "-o", output});
@@ -119,17 +151,34 @@ fs::path Workspace::run_driver(std::vector<std::string> command, const std::vect
 CompilerOutput Workspace::result(const fs::path& output) {
   std::string bytes = read_file(output).value_or("");
   if (bytes.empty()) fail(last_command_, "wrote no output", log_);
-  std::vector<fs::path> files = prerequisites(read_file(folder_ / "kernel.d").value_or(""));
-  const bool listed = !files.empty();
-  std::erase_if(files, [&](const fs::path& file) { return file.native().starts_with(folder_.native()); });
+  const auto listed = [&](const fs::path& list, auto parse) -> std::optional<CompilerOutput::Files> {
+    const std::optional<std::string> text = read_file(list);
+    if (!text || text->empty()) return std::nullopt;
+    CompilerOutput::Files files = parse(*text);
+    for (fs::path& file : files)  // `#include "../x.h"` leaves the folder.
+      if (file.native().starts_with(folder_.native())) file = file.lexically_normal();
+    // The assembler lists the source by its bare name.
+    std::erase_if(files, [&](const fs::path& file) {
+      return file.native().starts_with(folder_.native()) || file == source_.filename();
+    });
+    return files;
+  };
+  const std::optional<CompilerOutput::Files> headers = listed(folder_ / "kernel.d", prerequisites);
   return {.binary = {.bytes = std::move(bytes), .log = std::move(log_)},
-          .files_read = std::move(files),
-          .lists_every_file = listed};
+          .headers = headers.value_or(CompilerOutput::Files{}),
+          .lists_every_header = headers.has_value(),
+          .assembled = listed(assembler_list(), prerequisites),
+          .linked = listed(linker_list(), linker_inputs)};
 }
 
-CompilerOutput run_driver(const Job& job, const fs::path& program, std::vector<std::string> extra) {
+CompilerOutput run_driver(const Job& job, const fs::path& program, bool links,
+                          std::vector<std::string> extra) {
   Workspace workspace{job, "kernel.cpp"};
   extra.push_back(workspace.prefix_map());
+  if (links) extra.insert(extra.end(), {"-Xlinker", "--dependency-file=" + workspace.linker_list()});
+  // Clang's own assembler has no such list.
+  if (job.request.language == Language::cpp && !is_clang(program) && !job.named.defers_code)
+    extra.insert(extra.end(), {"-Xassembler", "--MD=" + workspace.assembler_list()});
   return workspace.result(workspace.run_driver({program}, extra));
 }
 

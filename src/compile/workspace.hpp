@@ -2,11 +2,13 @@
 
 #include <chrono>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "compile/compiler.hpp"
+#include "compile/process.hpp"
 
 namespace tilewright::detail {
 
@@ -27,13 +29,17 @@ class Workspace {
   /// GCC's option that keeps the folder's name out of the binary.
   [[nodiscard]] std::string prefix_map() const { return "-ffile-prefix-map=" + folder_.native() + "=."; }
 
+  /// Where the assembler and the linker are to list the files that they read.
+  [[nodiscard]] std::string assembler_list() const { return folder_ / "assembler.d"; }
+  [[nodiscard]] std::string linker_list() const { return folder_ / "linker.d"; }
+
   /// Runs one step of the job. The steps share its time limit and its log. Throws CompileError.
   void run(const std::vector<std::string>& command);
   /// Runs a program that takes GCC's options on the source, and returns its output. `extra` follows the job's
   /// flags.
   [[nodiscard]] std::filesystem::path run_driver(std::vector<std::string> command,
                                                  const std::vector<std::string>& extra);
-  /// The last step's `output`, with the log and the files that the driver read.
+  /// The last step's `output`, with the log and the files that the tools listed.
   [[nodiscard]] CompilerOutput result(const std::filesystem::path& output);
 
   /// Keeps the folder and throws CompileError. `failure` reads as in "exited with status 1".
@@ -44,14 +50,15 @@ class Workspace {
   const Job* job_;
   std::filesystem::path folder_;
   std::filesystem::path source_;
+  std::optional<Watchdog> watchdog_;
   bool keep_ = false;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::vector<std::string> last_command_;
   std::string log_;
 };
 
-/// Compiles in one step, with GCC or Clang.
-[[nodiscard]] CompilerOutput run_driver(const Job& job, const std::filesystem::path& program,
+/// Compiles in one step, with GCC or Clang. `links` says whether the job's flags run the linker.
+[[nodiscard]] CompilerOutput run_driver(const Job& job, const std::filesystem::path& program, bool links,
                                         std::vector<std::string> extra);
 
 /// A new folder that only this user can enter. Throws CompileError.

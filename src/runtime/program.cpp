@@ -13,7 +13,6 @@
 #include "runtime/program_cache.hpp"
 #include "support/counters.hpp"
 #include "support/digest.hpp"
-#include "support/settings.hpp"
 #include "support/text.hpp"
 #include "target/aspects.hpp"
 #include "target/live.hpp"
@@ -40,43 +39,13 @@ Backend backend_for(BinaryFormat format) {
   return format == BinaryFormat::spirv ? Backend::sycl : Backend::cpu;
 }
 
-/// Whether the compile may read headers of the user's, which can change while the process runs.
-bool may_read_user_files(const detail::CompileRequest& request) {
-  const auto names_files = [](std::string_view option) {
-    return option.starts_with("-I") || option.starts_with("-i") || option.starts_with('@') ||
-           option.find("include") != std::string_view::npos;
-  };
-  if (!request.include_dirs.empty() || std::ranges::any_of(request.options, names_files)) return true;
-
-  constexpr std::string_view directive = "include";
-  const std::string_view source = request.source;
-  for (auto at = source.find(directive); at != std::string_view::npos; at = source.find(directive, at + 1)) {
-    const std::string_view rest =
-        source.substr(std::min(source.find_first_not_of(" \t", at + directive.size()), source.size()));
-    if (rest.starts_with('"') || rest.starts_with("</") || rest.starts_with("<.")) return true;
-    // A macro can name any file.
-    if (!rest.starts_with('<') && detail::trim(source.substr(0, at)).ends_with('#')) return true;
-  }
-  return false;
-}
-
-/// A program's own key leaves the compiler out, but a change of settings that chooses another must be seen.
-std::string memory_key(const detail::CompileRequest& request) {
-  const Settings& settings = detail::current_settings();
-  return fmt::format("{}\n{}\n{}\n{}\n{}", detail::request_key(request), settings.cpu.compiler.native(),
-                     settings.sycl.compiler.native(), settings.cuda.home.native(),
-                     settings.hip.home.native());
-}
-
 detail::SharedProgram fetch(const detail::CompileRequest& request, const std::string& common_key,
                             bool listed) {
+  const detail::Lookup lookup = detail::look_up(request);
   const auto build = [&] {
-    return std::make_shared<const detail::ProgramState>(detail::fetch_or_compile(request), common_key,
-                                                        request.target);
+    return std::make_shared<const detail::ProgramState>(lookup.fetch(), common_key, request.target);
   };
-  // Only the disk cache knows whether the user's headers are as they were, so it is asked each time.
-  return program_cache().get(memory_key(request), build,
-                             {.remembers_key = !may_read_user_files(request), .listed = listed});
+  return program_cache().get(lookup.key, build, {.is_current = lookup.is_current, .listed = listed});
 }
 
 detail::SharedProgram compile_one(detail::CompileRequest request, const Constants& constants) {

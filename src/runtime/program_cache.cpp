@@ -46,11 +46,18 @@ ProgramCache& program_cache() {
 }
 
 SharedProgram ProgramCache::get(const std::string& key, const std::function<SharedProgram()>& build,
-                                Caching caching) {
+                                const Caching& caching) {
   auto lock = lock_tables();
-  if (const auto found = by_key_.find(key); found != by_key_.end()) {
-    count(counters.memory_hits);
-    return lend(found->second, caching.listed);
+  while (by_key_.contains(key)) {
+    const auto place = by_key_.at(key);
+    SharedProgram program = lend(place, caching.listed);
+    lock.unlock();
+    if (!caching.is_current || caching.is_current(program->code)) {
+      count(counters.memory_hits);
+      return program;
+    }
+    lock.lock();
+    if (std::erase(place->keys, key) > 0) by_key_.erase(key);  // Another thread may have been first.
   }
   Attempt& current = under_way_[key];
   if (!current) current = std::make_shared<Once<SharedProgram>>();
@@ -60,7 +67,7 @@ SharedProgram ProgramCache::get(const std::string& key, const std::function<Shar
   bool built_here = false;
   SharedProgram program = attempt->get([&] {
     built_here = true;
-    return build_once(key, attempt, build, caching);
+    return build_once(key, attempt, build, caching.listed);
   });
   // The builder may not have listed it.
   if (!built_here) return insert(std::move(program), nullptr, caching.listed);
@@ -69,14 +76,14 @@ SharedProgram ProgramCache::get(const std::string& key, const std::function<Shar
 }
 
 SharedProgram ProgramCache::build_once(const std::string& key, const Attempt& attempt,
-                                       const std::function<SharedProgram()>& build, Caching caching) {
+                                       const std::function<SharedProgram()>& build, bool listed) {
   const auto end_attempt = [&] {
     const auto lock = lock_tables();
     if (const auto found = under_way_.find(key); found != under_way_.end() && found->second == attempt)
       under_way_.erase(found);
   };
   try {
-    SharedProgram program = insert(build(), caching.remembers_key ? &key : nullptr, caching.listed);
+    SharedProgram program = insert(build(), &key, listed);
     end_attempt();
     return program;
   } catch (...) {

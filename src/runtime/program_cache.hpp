@@ -40,8 +40,8 @@ struct ProgramState {
 using SharedProgram = std::shared_ptr<const ProgramState>;
 
 struct Caching {
-  /// Whether the key stands for the program from now on. If not, only calls at one time share a build.
-  bool remembers_key = true;
+  /// Whether the program that the key led to before is still right for it. If not set, it always is.
+  std::function<bool(const CachedBinary&)> is_current{};
   /// Whether `builds_of` is to show it. Not so for a program that others are only made from.
   bool listed = true;
 };
@@ -57,7 +57,7 @@ class ProgramCache {
 
   /// Calls `build` unless the program is here or another thread is building it. Counts `memory_hits`.
   [[nodiscard]] SharedProgram get(const std::string& key, const std::function<SharedProgram()>& build,
-                                  Caching caching = {});
+                                  const Caching& caching = {});
 
   /// `program`, or the same one if that is here already.
   [[nodiscard]] SharedProgram adopt(SharedProgram program);
@@ -82,7 +82,7 @@ class ProgramCache {
   };
 
   [[nodiscard]] SharedProgram build_once(const std::string& key, const Attempt& attempt,
-                                         const std::function<SharedProgram()>& build, Caching caching);
+                                         const std::function<SharedProgram()>& build, bool listed);
   [[nodiscard]] SharedProgram insert(SharedProgram program, const std::string* key, bool listed);
   [[nodiscard]] std::vector<Loan> borrow_unheld(std::uint64_t unless_within_bytes);
   void evict();

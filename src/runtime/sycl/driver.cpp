@@ -21,9 +21,8 @@ Driver::Driver(const bridge::Functions& functions, const bridge::DeviceInfo& inf
       device_(info.device),
       build_identity_(fmt::format(
           "{}\n{}\n{}{}", info.model, info.driver, join(facts().target.aspects(), " "),
-          // The variables by which SYCL's runtime and Intel's drivers change a build.
-          environment_like(
-              "SYCL_PROGRAM_* CL_CONFIG_* IGC_* NEOReadDebugKeys Override* Inject*Options VOLCANO_*"))),
+          // The variables by which Intel's drivers change a build.
+          environment_like("CL_CONFIG_* IGC_* NEOReadDebugKeys Override* Inject*Options VOLCANO_*"))),
       process_(getpid()) {}
 
 bool Driver::is_forked() const { return getpid() != process_; }

@@ -96,13 +96,13 @@ TEST(ProgramCache, AFailureReachesEveryWaiterAndIsNotKept) {
   EXPECT_NE(cache.get("key", [] { return build(); }), nullptr);
 }
 
-TEST(ProgramCache, ThreadsShareABuildWhoseKeyIsNotRemembered) {
+TEST(ProgramCache, AKeyLeadsToANewBuildOnceItsProgramIsStale) {
   ProgramCache cache;
-  EXPECT_EQ(race(cache, [] { return build(); }, {.remembers_key = false}), 0);
-  const std::size_t builds = cache.builds_of("source").size();
-  EXPECT_LT(builds, thread_count);  // A thread that comes after the build rightly asks again.
-  (void)cache.get("key", [] { return build(); });
-  EXPECT_EQ(cache.builds_of("source").size(), builds + 1);
+  const SharedProgram old = cache.get("key", [] { return build(); });
+  const Caching caching{.is_current = [&](const auto& code) { return &code != &old->code; }};
+  EXPECT_EQ(race(cache, [] { return build(); }, caching), 0);
+  EXPECT_EQ(cache.builds_of("source").size(), 2U);
+  EXPECT_NE(cache.get("key", [] { return build(); }), old);
 }
 
 TEST(ProgramCache, AnInterruptStopsOnlyItsOwnThread) {

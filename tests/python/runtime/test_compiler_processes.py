@@ -94,6 +94,17 @@ def test_ctrl_c_stops_the_compiler(language, target, send, tmp_path):
     assert list(tmp_path.iterdir()) == [pipe]
 
 
+@pytest.mark.parametrize(("send", "number"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGKILL)])
+def test_a_killed_process_leaves_no_compiler_and_no_folder(send, number, tmp_path):
+    pipe = tmp_path / "pipe"
+    with start_compile("", "c++", "host", waiting_for(pipe), tmp_path) as child, open_when_read(pipe):
+        send(child.pid, number)
+        child.communicate(timeout=30)
+        assert child.returncode == -number
+        assert_no_process_names(tmp_path)
+    assert list(tmp_path.iterdir()) == [pipe]
+
+
 @pytest.mark.toolchain("nvrtc")
 def test_ctrl_c_stops_nvrtc(tmp_path, monkeypatch):
     """Left alone, this compile takes many seconds, and is then stored."""

@@ -83,3 +83,9 @@ def test_a_process_ends_well_while_a_daemon_thread_calls(call):
         threading.Thread(target=serve, daemon=True).start()
         time.sleep(0.1)"""
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+def test_the_end_of_the_process_stops_a_daemon_threads_compile(tmp_path):
+    script = "threading.Thread(target=program, daemon=True).start(); await_compiler()"
+    assert outcomes(script, tmp_path) == []
+    assert list(tmp_path.glob("tilewright-*")) == []
