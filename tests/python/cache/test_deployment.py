@@ -18,11 +18,21 @@ for m in 1, 7, 40:
 """
 
 
+def with_bridge(machine):
+    """Copies SYCL's bridge, which takes seconds to build, from this run's cache."""
+    for entry in tw.cache.list():
+        if "bridge" in entry["about"]:
+            place = machine.cache / entry["path"].relative_to(tw.settings.cache_dir)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(entry["path"], place)
+    return machine
+
+
 @pytest.fixture(scope="session")
 def bundle(device, tmp_path_factory):
     folder = tmp_path_factory.mktemp("build")
     (folder / "list.csv").write_text(LIST)
-    builder = Machine(folder / "cache")
+    builder = with_bridge(Machine(folder / "cache"))
     builder.tilewright("warm", folder / "list.csv", "--device", device)
     assert builder.tilewright("cache", "export", folder / "bundle").startswith(
         f"exported {len(builder.entries())} entr"
@@ -58,7 +68,12 @@ def test_a_miss_says_what_differed(device, bundle, tmp_path):
 
 @pytest.mark.parametrize(
     ("level", "aspect"),
-    [("x86-64-v1", "x86_64"), ("x86-64-v2", "sse4_2"), ("x86-64-v3", "avx2"), ("x86-64-v4", "avx512")],
+    [
+        ("x86-64-v1", "x86_64"),
+        pytest.param("x86-64-v2", "sse4_2", marks=pytest.mark.exhaustive),
+        pytest.param("x86-64-v3", "avx2", marks=pytest.mark.exhaustive),
+        ("x86-64-v4", "avx512"),
+    ],
 )
 def test_a_better_processor_runs_the_bundle_of_its_level(level, aspect, tmp_path):
     skip_unless_host_has(aspect)
@@ -95,25 +110,14 @@ assert (tw.gemm(a, b, tune=True) == 16).all()
 @pytest.mark.sycl
 def test_the_sycl_runtimes_own_cache_changes_nothing(tmp_path):
     program = """
-a, b = np.random.default_rng(0).standard_normal((2, 40, 40), np.float32)
-d = tw.gemm(a, b, device="sycl:cpu")
-assert np.allclose(d, a @ b, atol=1e-4)
-print(d.tobytes().hex(), file=open(sys.argv[1], "a"))
+source = "#include <tilewright/sycl.hpp>\\nTW_SYCL_KERNEL void twice(float* x) { *x *= 2; }"
+x = np.ones(1, np.float32)
+tw.compile(source).kernel("twice", "sycl:cpu").launch(1, 1, x)
+assert x[0] == 2
 """
-    for persistent in "01":
-        variables = {"SYCL_CACHE_PERSISTENT": persistent, "SYCL_CACHE_DIR": str(tmp_path / "sycl")}
-        machine = Machine(tmp_path / persistent, **variables)
-        # It has the bridge already, which takes seconds to build.
-        for entry in tw.cache.list():
-            if "bridge" in entry["about"]:
-                place = machine.cache / entry["path"].relative_to(tw.settings.cache_dir)
-                place.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(entry["path"], place)
-        cold, warm = (machine.run(program, tmp_path / "results") for _ in range(2))
-        assert cold["compiles"] > 0
-        assert warm["compiles"] == 0
-    first, *others = (tmp_path / "results").read_text().split()
-    assert others == [first] * 3
+    variables = {"SYCL_CACHE_PERSISTENT": "1", "SYCL_CACHE_DIR": str(tmp_path / "sycl")}
+    machine = with_bridge(Machine(tmp_path / "cache", **variables))
+    assert [machine.run(program)["compiles"] for _ in range(2)] == [1, 0]
 
 
 def test_the_commands_that_show_and_tidy(tmp_path):

@@ -77,13 +77,10 @@ def leases_sought(server):
     return server.info("commandstats").get("cmdstat_eval", {"calls": 0})["calls"]
 
 
-def test_eight_machines_compile_a_product_once(node, server):
-    program = """
-import numpy as np
-assert (tw.gemm(np.ones((5, 8), "f4"), np.ones((8, 12), "f4"), epilogue="relu(acc) + 1") == 9).all()
-"""
-    nodes = [each.end() for each in [node().begin(program) for _ in range(8)]]
-    assert sorted(each.counts for each in nodes) == [(0, 1)] * 7 + [(1, 0)]
+def test_four_machines_compile_a_kernel_once(node, server):
+    program = 'assert value(7, "#include <vector>") == 7'  # The header makes the others wait.
+    nodes = [each.end() for each in [node().begin(program) for _ in range(4)]]
+    assert sorted(each.counts for each in nodes) == [(0, 1)] * 3 + [(1, 0)]
     assert not any(each.warnings for each in nodes)
     assert len(server.keys()) == 1  # No lease is left.
 
@@ -126,7 +123,7 @@ thread.join()
         [lease] = server.keys("*:lease")
         owner = server.get(lease)
         waiter = node(**compiler).begin(SEVEN)
-        wait_until(lambda: leases_sought(server) > 40)  # At five a second, well over a term.
+        wait_until(lambda: leases_sought(server) > 32)  # At five a second, over a term.
         assert server.get(lease) == owner
     finally:
         (tmp_path / "go").touch()

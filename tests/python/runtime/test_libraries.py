@@ -236,7 +236,13 @@ def test_a_sycl_library_runs_on_the_cpu_device():
     ("file", "language", "target", "device_code"),
     [
         pytest.param("cutlass_gemm.cu", "cuda", "sm_80", b".nv_fatbin", marks=pytest.mark.toolchain("nvcc")),
-        pytest.param("sycl_tla_gemm.sycl", "sycl", "pvc", b"dpas", marks=pytest.mark.toolchain("dpcpp")),
+        pytest.param(
+            "sycl_tla_gemm.sycl",
+            "sycl",
+            "pvc",
+            b"dpas",
+            marks=[pytest.mark.toolchain("dpcpp"), pytest.mark.exhaustive],
+        ),
     ],
 )
 def test_a_gemm_from_a_vendors_templates(file, language, target, device_code):

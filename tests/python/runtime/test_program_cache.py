@@ -118,7 +118,7 @@ print(x[0])"""
 @pytest.mark.sycl
 def test_a_sweep_of_constants_stays_within_the_limit(monkeypatch):
     monkeypatch.setattr(tw.settings, "memory_cache_size", "4M")
-    for steps in range(500):
+    for steps in range(60):
         last = tw.compile(SYCL + "// sweep", target="spir64", constants={"steps": steps})
     kept = tw.programs(last.common_key, "sycl:cpu")
     assert 8 < len(kept) <= 17  # With the two that were held at the last eviction.

@@ -40,7 +40,9 @@ def test_sycl_with_its_own_headers(target):
     assert "warning" not in program.log
 
 
-@pytest.mark.parametrize("target", ["sm_75", "sm_100a", "sm_120"])
+@pytest.mark.parametrize(
+    "target", ["sm_100a", *(pytest.param(each, marks=pytest.mark.exhaustive) for each in ("sm_75", "sm_120"))]
+)
 @pytest.mark.toolchain("dpcpp-nvidia")
 def test_sycl_knows_its_nvidia_architecture(target):
     number = re.sub(r"\D", "", target)
@@ -96,7 +98,7 @@ def test_the_common_settings_reach_every_compiler(language, target, monkeypatch)
 
 @pytest.mark.toolchain("hiprtc")
 def test_another_rocm_is_another_compiler(tmp_path, monkeypatch):
-    source = kernel("hip", "*x = 77;", before='#include "/dev/null"')
+    source = kernel("hip", "*x = 77;")
     tw.compile(source, "hip", "gfx942")
     (tmp_path / "lib").mkdir()
     (tmp_path / "lib/libhiprtc.so.6").write_text("not a library")
@@ -131,8 +133,15 @@ def simt_plan(product, **where):
 
 
 @pytest.mark.toolchain("hiprtc")
-@pytest.mark.parametrize("product", SIMT_PRODUCTS, ids=str)
-@pytest.mark.parametrize(("target", "wave"), [("gfx90a", 64), ("gfx942", 64), ("gfx1100", 32)])
+@pytest.mark.parametrize(
+    ("product", "target", "wave"),
+    [
+        pytest.param(product, *device, marks=[] if row == column else [pytest.mark.exhaustive])
+        for row, product in enumerate(SIMT_PRODUCTS)
+        for column, device in enumerate([("gfx90a", 64), ("gfx1100", 32), ("gfx942", 64)])
+    ],
+    ids=str,
+)
 def test_simt_for_amd(product, target, wave):
     plan = simt_plan(product, target=target)
     binary = plan.compile().binary

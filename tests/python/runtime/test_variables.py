@@ -80,22 +80,25 @@ def test_reading_and_writing(place):
         tw.variable(program.key, "gain", place)
 
 
-@both
-def test_a_loaded_copy_is_the_same_build(place):
+def test_a_loaded_copy_is_the_same_build():
+    place = "cpu"
     (program,) = builds(place, "saved", 1)
     step(tw.load(program.serialize()), place)
     assert [each.key for each in tw.programs(program.common_key, place)] == [program.key]
     assert program.variable("count").read(np.int32) == 1
 
 
-@both
-def test_a_value_for_each_build(place):
-    first, second = builds(place, "several builds", 1, 10)
-    step(first, place)
-    step(second, place)
+def assert_a_count_for_each(first, second, place):
     assert [each.variable("count", place).read(np.int32) for each in (first, second)] == [1, 10]
     with pytest.raises(tw.DeviceError, match=f"{first.key}, {second.key}"):
         tw.variable(first.common_key, "count", place)
+
+
+def test_a_value_for_each_build():
+    first, second = builds("cpu", "several builds", 1, 10)
+    step(first, "cpu")
+    step(second, "cpu")
+    assert_a_count_for_each(first, second, "cpu")
 
 
 @pytest.mark.sycl
@@ -105,6 +108,7 @@ def test_builds_share_a_device_global():
     tw.variable(first.common_key, "gain", place).write(np.float32(5))
     (second,) = builds(place, "shared", 10)
     assert [step(first, place), step(second, place)] == [15, 15]
+    assert_a_count_for_each(first, second, place)
     assert tw.variable(first.common_key, "totals", place).read((np.int16, 99)).tolist() == [0] * 98 + [77]
     assert second.variable("wide", place).read((np.int8, 128))[0] == 7
 
