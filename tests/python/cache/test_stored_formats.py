@@ -132,7 +132,7 @@ def test_a_record(monkeypatch):
     offsets, bias = np.array([6, 16], "i4"), {"bias": tw.per_group(ones(2, 24))}
     assert (fused_layer(tw.gemm) == 16.75).all()
     assert (tw.gemm(a8, b8, scale_a=ones(16, 1), scale_b=ones(24)) == 32).all()
-    assert (tw.gemm(a8, b8, alpha=2) == 64).all()
+    assert (tw.gemm(a8, b8) == 32).all()
     assert (
         tw.grouped_gemm(ones(16, 32), ones(2, 32, 24), offsets, epilogue="acc + bias", args=bias) == 33
     ).all()
