@@ -59,8 +59,9 @@ void check_for_any_threads(const CpuKernelFacts& facts, const Sizes& sizes) {
     EXPECT_LE(schedule.buffer_bytes * used, CpuScheduler::most_buffer_bytes(threads));
     EXPECT_EQ(schedule.row_tiles, ((sizes.m - 1) / schedule.tile_rows) + 1);
     EXPECT_EQ(schedule.column_tiles, ((sizes.n - 1) / schedule.tile_columns) + 1);
-    // These two decide the order of every sum.
-    EXPECT_TRUE(schedule.method == alone.method && schedule.block_words == alone.block_words);
+    // These decide the order of every sum.
+    EXPECT_TRUE(schedule.method == alone.method && schedule.run_words == alone.run_words &&
+                schedule.block_words == alone.block_words);
   }
 }
 

@@ -42,7 +42,8 @@ struct Schedule {
   i64 tile_columns;  // Whole panels.
   i64 row_tiles;
   i64 column_tiles;
-  i64 block_words;  // The part of K taken at once; whole vectors.
+  i64 run_words;    // The part of K that is summed in `Word`s; whole vectors. Several runs are added in f64.
+  i64 block_words;  // The part of a run taken at once; whole vectors.
   i64 strip_rows;   // The rows taken at once.
 
   // A thread's buffers, in words.
@@ -52,7 +53,11 @@ struct Schedule {
   i64 a_offset;
   i64 gathered_offset;  // Lines `a_stride` apart: a convolution's elements, or a swapped weight's words.
   i64 sums_offset;
+  i64 totals_offset;  // Only if K has several runs: an f64 for each of the sums.
   i64 buffer_bytes;
+
+  /// From one weight's sums to the next one's.
+  TW_INLINE i64 sums_words() const { return sums_rows * sums_stride; }
 };
 
 TW_INLINE constexpr i64 least(i64 x, i64 y) { return x < y ? x : y; }

@@ -29,12 +29,30 @@ TW_INLINE V fold(V x, V y) {
   if constexpr (How == Fold::amin) return math::minimum(x, y);
 }
 
+/// Folds every `step`-th value. A float sum also adds up what each addition rounds away, which Knuth's
+/// two-sum gives exactly, so its error does not grow with the count.
+template <Fold How, class Real>
+TW_INLINE Real fold_values(const Real* values, i64 first, i64 end, i64 step) {
+  constexpr bool compensates = How == Fold::sum && !is_integer<Real>;
+  Real result = fold_identity<How, Real>();
+  Real lost{};
+  for (i64 i = first; i < end; i += step) {
+    const Real before = result;
+    result = fold<How>(before, values[i]);
+    if constexpr (compensates) {
+      const Real added = result - before;
+      lost += (before - (result - added)) + (values[i] - added);
+    }
+  }
+  // After an infinity, `lost` is NaN.
+  return compensates && lost == lost ? result + lost : result;
+}
+
 template <Fold How, class Real, class Stored>
 TW_INLINE void fold_item(const FoldPass& pass, i64 item) {
   if (item >= pass.items) return;
   Real* const partials = static_cast<Real*>(pass.partials);
-  Real result = fold_identity<How, Real>();
-  for (i64 i = item; i < pass.count; i += pass.items) result = fold<How>(result, partials[i]);
+  Real result = fold_values<How>(partials, item, pass.count, pass.items);
   if (pass.output == nullptr) {
     partials[item] = result;
     return;

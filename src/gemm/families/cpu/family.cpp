@@ -82,7 +82,8 @@ CpuScheduler scheduler_for(const KernelRequest& request, const Config& config) {
        .ragged = traits.ragged,
        .batch_invariant = traits.batch_invariant,
        .tile_row_unit = traits.reduces(Varies::by_column) ? kernels::cpu::span_rows : step_rows,
-       .tile_column_unit = traits.reduces(Varies::by_row) ? kernels::cpu::span_columns : step_columns}};
+       .tile_column_unit = traits.reduces(Varies::by_row) ? kernels::cpu::span_columns : step_columns,
+       .sums_are_exact = !is_float(traits.accumulator)}};
 }
 
 class HostLauncher final : public Launcher {

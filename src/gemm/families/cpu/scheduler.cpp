@@ -95,7 +95,18 @@ Method CpuScheduler::method(const Sizes& sizes) const {
   return facts_.b_major == Major::mn && sizes.k > 0 && few ? Method::streamed : Method::packed;
 }
 
-int64_t CpuScheduler::block_words(Method method, const Sizes& sizes) const {
+/// A run's sums are rounded at most about a thousand times. It must not depend on M within one method, or
+/// batch invariance would be lost.
+int64_t CpuScheduler::run_words(Method method, const Sizes& sizes) const {
+  const int64_t all = std::max<int64_t>(words(sizes), 1);
+  // Streaming weights that lie along N adds to the sums every few words, AMX every 16, the rest every block.
+  int64_t most = facts_.amx ? 16'384 : 32'768;
+  if (method == Method::streamed && facts_.b_major == Major::mn) most = 4096;
+  return part_of(all, facts_.sums_are_exact ? 1 : ceil_div(all, most), facts_.lanes);
+}
+
+int64_t CpuScheduler::block_words(const Schedule& schedule, const Sizes& sizes) const {
+  const Method method = schedule.method;
   // A packed block fills half of L2. Each block along K costs a pass over the sums, and each along N one over
   // `a`, which is cheap if `a` needs no packing and is fetched ahead.
   const double side = std::sqrt(static_cast<double>(facts_.l2_bytes) / facts_.word_bytes);
@@ -113,10 +124,12 @@ int64_t CpuScheduler::block_words(Method method, const Sizes& sizes) const {
     most = page_bytes / facts_.word_bytes / (shallow ? 4 : 1);
   }
   if (method == Method::swapped) most = page_bytes / facts_.word_bytes;
+  // With several runs, nearly all of the rounding error arises within the blocks.
+  if (words(sizes) > schedule.run_words && !facts_.amx) most = std::min<int64_t>(most, 512);
   // Streaming is fastest in long runs.
   if (method == Method::streamed && sizes.m <= few_rows_along_k) most = 4 * page_bytes / facts_.word_bytes;
-  const int64_t all = std::max<int64_t>(words(sizes), 1);
-  return part_of(all, ceil_div(all, round_down(most, facts_.lanes)), facts_.lanes);
+  return part_of(schedule.run_words, ceil_div(schedule.run_words, round_down(most, facts_.lanes)),
+                 facts_.lanes);
 }
 
 /// Swapped rows are packed across panels, whose buffer must hold whole ones. A reduction's span is such too.
@@ -212,8 +225,10 @@ void CpuScheduler::set_tile(Schedule& schedule, const Sizes& sizes, Tile tile) c
   int64_t gathered_lines = schedule.method == Method::swapped ? panel_rows : 0;
   if (facts_.a_rows == RowSource::im2col) gathered_lines = std::max<int64_t>(strip_rows, facts_.lanes);
   schedule.sums_offset = schedule.gathered_offset + (gathered_lines * schedule.a_stride);
-  const int64_t end = schedule.sums_offset + (schedule.sums_rows * schedule.sums_stride * facts_.weights);
-  schedule.buffer_bytes = round_up(end * facts_.word_bytes, page_bytes);
+  const int64_t sums = schedule.sums_words() * facts_.weights;
+  schedule.totals_offset = schedule.sums_offset + sums;
+  const int64_t totals_bytes = words(sizes) > schedule.run_words ? sums * int64_t{sizeof(double)} : 0;
+  schedule.buffer_bytes = round_up((schedule.totals_offset * facts_.word_bytes) + totals_bytes, page_bytes);
 }
 
 CpuLaunch CpuScheduler::schedule(const Sizes& given, const kernels::Array& a, int threads) const {
@@ -232,7 +247,8 @@ CpuLaunch CpuScheduler::schedule(const Sizes& given, const kernels::Array& a, in
 CpuLaunch CpuScheduler::search(const Sizes& sizes, int64_t a_stride, int threads) const {
   Schedule schedule{};
   schedule.method = method(sizes);
-  schedule.block_words = block_words(schedule.method, sizes);
+  schedule.run_words = run_words(schedule.method, sizes);
+  schedule.block_words = block_words(schedule, sizes);
   const bool packed = schedule.method == Method::packed;
   const bool whole_words = sizes.k % facts_.word_elements == 0 &&
                            (facts_.a_rows == RowSource::im2col || a_stride % facts_.word_elements == 0);

@@ -33,6 +33,7 @@ struct CpuKernelFacts {
   /// What the sides of a tile are multiples of: panels, or the spans of a reduction.
   int tile_row_unit;
   int tile_column_unit;
+  bool sums_are_exact = false;
 };
 
 struct CpuLaunch {
@@ -69,7 +70,9 @@ class CpuScheduler {
   [[nodiscard]] std::int64_t words(const kernels::Sizes& sizes) const;
   [[nodiscard]] bool gains_by_swapping(const kernels::Sizes& sizes) const;
   [[nodiscard]] kernels::cpu::Method method(const kernels::Sizes& sizes) const;
-  [[nodiscard]] std::int64_t block_words(kernels::cpu::Method method, const kernels::Sizes& sizes) const;
+  [[nodiscard]] std::int64_t run_words(kernels::cpu::Method method, const kernels::Sizes& sizes) const;
+  [[nodiscard]] std::int64_t block_words(const kernels::cpu::Schedule& schedule,
+                                         const kernels::Sizes& sizes) const;
   [[nodiscard]] std::int64_t tile_row_unit(kernels::cpu::Method method) const;
   [[nodiscard]] Tile tile_for_caches(const kernels::Sizes& sizes,
                                      const kernels::cpu::Schedule& schedule) const;
