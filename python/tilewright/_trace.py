@@ -5,6 +5,7 @@ Nothing is remembered between calls, so a number that the function captures is n
 
 import itertools
 import numbers
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -24,9 +25,24 @@ def _binary(symbol: str, *, reflected: bool = False) -> Callable[["Traced", Any]
     return apply
 
 
-def _refused(what: str, advice: str) -> Callable[..., NoReturn]:
+def _own_functions() -> str:
+    from . import _functions  # It imports this module.
+
+    names = [
+        name
+        for name, value in vars(_functions).items()
+        if getattr(value, "__module__", "") == _functions.__name__
+    ]
+    return "use + - * /, comparisons and " + ", ".join(
+        f"tw.{name}" for name in sorted(names) if name[0] != "_"
+    )
+
+
+def _refused(what: str, advice: str = "") -> Callable[..., NoReturn]:
     def refuse(*_: Any, **__: Any) -> NoReturn:
-        raise EpilogueError(f"the epilogue function uses {what}, which cannot be traced; {advice}")
+        raise EpilogueError(
+            f"the epilogue function uses {what}, which cannot be traced; {advice or _own_functions()}"
+        )
 
     return refuse
 
@@ -35,6 +51,9 @@ class Traced:
     """A value inside an epilogue function: `template`, with its operands to be filled in."""
 
     __array_ufunc__ = None  # NumPy's scalars then leave `np.float32(2) * acc` to us.
+    # NumPy would otherwise wrap a value in an array of one object, whose mean is that object.
+    __array__ = __array_function__ = _refused("a NumPy function")
+    __torch_function__ = classmethod(_refused("a torch function, or a tensor that is not in args"))
 
     def __init__(self, template: str, *operands: Any) -> None:
         self._template = template
@@ -49,7 +68,7 @@ class Traced:
     __eq__, __ne__ = _binary("=="), _binary("!=")  # type: ignore[assignment]
 
     __bool__ = _refused("Python's control flow (if, and, or, not, min, max) on a value", "write tw.where")
-    __float__ = __int__ = __index__ = _refused("a value as a Python number", "use tw.exp and its like")
+    __float__ = __int__ = __index__ = _refused("a value as a Python number")
     __pow__ = __rpow__ = _refused("**", "write x * x, tw.sqrt(x) or tw.exp(y * tw.log(x))")
     __and__ = __rand__ = _refused("&", "multiply the conditions")
     __or__ = __ror__ = _refused("|", "take tw.maximum of the conditions")
@@ -103,6 +122,24 @@ def _text_of(outputs: list[Traced], taken_names: list[str]) -> str:
     return "; ".join([*statements, ", ".join(texts[output._serial] for output in outputs)])
 
 
+def _check_unused(keys: list[str], defaulted: list[str]) -> None:
+    """One dict may serve several epilogues, so unused keys are suspect only where a default is kept."""
+    if not keys or not defaulted:
+        return
+    import difflib  # Slow to import.
+
+    for key in keys:
+        for name in difflib.get_close_matches(key, defaulted, n=1):
+            raise EpilogueError(
+                f"args has '{key}', which the epilogue function does not take; did you mean '{name}'?"
+            )
+    warnings.warn(
+        f"the epilogue function does not take {', '.join(map(repr, keys))} from args, "
+        f"and keeps the default of {', '.join(map(repr, defaulted))}",
+        stacklevel=4,
+    )
+
+
 def _call(function: Callable[..., Any], products: list[str], arguments: list[str]) -> Any:
     """Parameters are matched by name; leading ones with other names take the products, in order."""
     import inspect  # Slow to import.
@@ -112,6 +149,8 @@ def _call(function: Callable[..., Any], products: list[str], arguments: list[str
     except (TypeError, ValueError):
         return function(*map(Traced, products))
     unnamed = [name for name in products if name not in parameters]
+    unused = [name for name in arguments if name not in parameters]
+    defaulted: list[str] = []
     positional: list[Any] = []
     by_keyword: dict[str, Any] = {}
     for name, parameter in parameters.items():
@@ -120,7 +159,8 @@ def _call(function: Callable[..., Any], products: list[str], arguments: list[str
             positional += map(Traced, unnamed)
             continue
         if parameter.kind == parameter.VAR_KEYWORD:
-            by_keyword |= {each: Traced(each) for each in arguments if each not in parameters}
+            by_keyword |= {each: Traced(each) for each in unused}
+            unused = []
             continue
         if name in products or name in arguments:
             value = Traced(name)
@@ -128,6 +168,7 @@ def _call(function: Callable[..., Any], products: list[str], arguments: list[str
             value = Traced(unnamed.pop(0))
         elif parameter.default is not parameter.empty:
             value = parameter.default
+            defaulted.append(name)
         else:
             known = ", ".join(products + arguments)
             raise EpilogueError(f"the epilogue function has a parameter '{name}'; expected only {known}")
@@ -135,6 +176,7 @@ def _call(function: Callable[..., Any], products: list[str], arguments: list[str
             positional.append(value)
         else:
             by_keyword[name] = value
+    _check_unused(unused, defaulted)
     return function(*positional, **by_keyword)
 
 
@@ -145,11 +187,8 @@ def trace(function: Callable[..., Any], weights: int, args: dict[str, Any]) -> s
     products = ["acc"] if weights == 1 else [f"acc{i}" for i in range(weights)]
     try:
         result = _call(function, products, list(args))
-    except (TypeError, AttributeError) as error:
-        raise EpilogueError(
-            f"the epilogue function cannot be traced: {error}; "
-            "expected only + - * /, comparisons, and Tilewright's functions, such as tw.gelu"
-        ) from error
+    except (TypeError, AttributeError, RuntimeError) as error:
+        raise EpilogueError(f"the epilogue function cannot be traced: {error}; {_own_functions()}") from error
     outputs = list(result) if isinstance(result, tuple | list) else [result]
     if result is None or not outputs:
         raise EpilogueError(f"the epilogue function returns {result!r}; expected a value, or a tuple of them")

@@ -40,6 +40,9 @@ SHAPES = [
     (103, 531, 1024),
     (97, 270, 2051),
     (2059, 19, 1030),
+    # Several runs of K.
+    (2, 5, 33_001),
+    (50, 70, 33_001),
     # Swapped, where panels are narrow.
     (7, 59, 33),
     (13, 107, 1030),
@@ -90,9 +93,20 @@ def test_f32_in_every_layout(processor, orders):
 
 @pytest.mark.parametrize("orders", ["CC", "CF", "FF"])
 @pytest.mark.parametrize("amx", [0, pytest.param(1, marks=NEEDS_AMX)])
-@pytest.mark.parametrize(("dtype", "out_type"), [(BF16, np.float32), (np.int8, np.int32)])
-def test_words_of_several_elements(orders, amx, dtype, out_type):
-    check_shapes(orders, dtype, dtype, out_type, config={"amx": amx})
+@pytest.mark.parametrize(
+    ("dtype", "out_type", "elements", "aspect"),
+    [(BF16, np.float32, 2, "avx512_bf16"), (np.int8, np.int32, 4, "avx512_vnni")],
+)
+def test_words_of_several_elements(orders, amx, dtype, out_type, elements, aspect):
+    skip_unless_host_has(aspect)
+    check_shapes(orders, dtype, dtype, out_type, config={"amx": amx, "word_elements": elements})
+
+
+@pytest.mark.parametrize(
+    ("orders", "dtype", "out_type"), [("CF", BF16, np.float32), ("CC", np.int8, np.int32)]
+)
+def test_words_of_one_element(orders, dtype, out_type):
+    check_shapes(orders, dtype, dtype, out_type, config={"word_elements": 1})
 
 
 @pytest.mark.parametrize(
@@ -102,7 +116,7 @@ def test_words_of_several_elements(orders, amx, dtype, out_type):
         ("cpu", "CC", (np.float16,)),
         ("cpu", "FF", (E4M3, E5M2)),
         pytest.param("sycl:cpu", "FF", (BF16,), marks=pytest.mark.sycl),
-        pytest.param("sycl:cpu", "CC", (np.float64, np.float64, np.float64), marks=pytest.mark.sycl),
+        pytest.param("sycl:cpu", "CC", (np.float64,) * 3, marks=[pytest.mark.sycl, pytest.mark.exhaustive]),
     ],
 )
 def test_other_types(processor, orders, types):
@@ -116,7 +130,7 @@ def test_other_types(processor, orders, types):
         ("x86-64-v3", "avx2", "CF", np.float32),
         ("x86-64-v3", "avx2", "FF", BF16),
         ("x86-64-v1", "x86_64", "FC", np.float32),
-        ("x86-64-v1", "x86_64", "FF", np.float64),
+        pytest.param("x86-64-v1", "x86_64", "FF", np.float64, marks=pytest.mark.exhaustive),
     ],
 )
 def test_lesser_processors(target, aspect, orders, dtype):
@@ -203,7 +217,7 @@ def test_swapped_with_two_weights_and_reductions(dtype, m):
 
 @pytest.mark.parametrize("processor", ["cpu", SYCL])
 def test_two_weights_two_outputs_and_an_input_that_is_an_output(processor):
-    for m, n, k in [(3, 75, 4200), (50, 203, 2100), (9, 20, 0)]:
+    for m, n, k in [(3, 75, 4200), (50, 203, 2100), (35, 9, 33_000), (9, 20, 0)]:
         a = integers((2, 1, m, k + 2), np.float32)[..., :k]
         gate, up = (integers((3, n, k + 2), np.float32, seed)[..., :k].swapaxes(1, 2) for seed in (1, 2))
         first, row = integers((2, 3, m, n), np.float32), integers((m, 1), np.float16)
@@ -267,20 +281,45 @@ def test_whole_vectors_round_to_bf16_once():
 @pytest.mark.parametrize(
     ("target", "aspect"), [("host", None), ("x86-64-v3", "avx2"), ("x86-64-v1", "x86_64")]
 )
-@pytest.mark.parametrize("dtype", [BF16, np.float16, E4M3, E5M2, np.int8, np.bool_])
-def test_whole_vectors_widen_every_bit_pattern(target, aspect, dtype):
+def test_whole_vectors_widen_every_bit_pattern(target, aspect):
     if aspect:
         skip_unless_host_has(aspect)
-    size = np.dtype(dtype).itemsize
-    bits = np.arange(1 << 8 * size, dtype=f"u{size}").reshape(-1, 64)
-    x = bits.view(dtype)
-    a, b = np.zeros((len(x), 2), np.float32), np.zeros((2, 64), np.float32)
-    wide = tw.plan(a, b, epilogue="x - acc", args={"x": x}, target=target)(a, b, args={"x": x})
-    with np.errstate(invalid="ignore"):
-        expected = (bits != 0 if dtype is np.bool_ else x).astype(np.float32)
-    numbers = ~np.isnan(expected)
-    assert np.array_equal(np.isnan(wide), ~numbers)
-    assert np.array_equal(wide[numbers].view("u4"), expected[numbers].view("u4"))
+    bits = np.arange(1 << 16).reshape(-1, 64)
+    types = map(np.dtype, [BF16, np.float16, E4M3, E5M2, np.int8, np.uint8, np.bool_])
+    args = {f"x{i}": bits.astype(f"u{dtype.itemsize}").view(dtype) for i, dtype in enumerate(types)}
+    a, b = np.zeros((len(bits), 2), np.float32), np.zeros((2, 64), np.float32)
+    plan = tw.plan(a, b, epilogue=", ".join(f"{name} - acc" for name in args), args=args, target=target)
+    for x, wide in zip(args.values(), plan(a, b, args=args), strict=True):
+        with np.errstate(invalid="ignore"):
+            expected = (x.view("u1") != 0 if x.dtype == bool else x).astype(np.float32)
+        numbers = ~np.isnan(expected)
+        assert np.array_equal(np.isnan(wide), ~numbers), x.dtype
+        assert np.array_equal(wide[numbers].view("u4"), expected[numbers].view("u4")), x.dtype
+
+
+@pytest.mark.parametrize(
+    ("processor", "order", "dtype"),
+    [
+        ("cpu", "C", np.float32),
+        ("cpu", "F", np.float32),
+        ("cpu", "C", np.float16),
+        pytest.param("sycl:cpu", "C", np.float32, marks=pytest.mark.sycl),
+    ],
+)
+def test_the_error_of_a_sum_does_not_grow_with_k(processor, order, dtype):
+    # Streamed, then packed. NumPy's errors are 2e-4 and 2e-5.
+    for m, n, k in (4, 4, 10**7), (34, 17, 10**6):
+        a, b = np.ones((m, k), dtype), np.full((k, n), 0.1, dtype, order)
+        result = tw.gemm(a, b, out=np.empty((m, n), "f4"), family="cpu", device=processor)
+        np.testing.assert_allclose(result, float(b[0, 0]) * k, rtol=1e-5)
+
+
+def test_runs_of_k_keep_batch_invariance_and_infinities():
+    a, b = (np.random.default_rng(0).standard_normal(shape, "f4") for shape in [(40, 70_000), (70_000, 9)])
+    a[-1, 0] = np.inf
+    whole = tw.gemm(a, b, batch_invariant=True)
+    assert np.array_equal(tw.gemm(a[:2], b, batch_invariant=True), whole[:2])
+    assert np.isinf(whole[-1]).all()
 
 
 def test_subnormal_bf16_counts_where_words_hold_one_element():

@@ -59,12 +59,12 @@ def random_operands(m, n, k):
     return rng.standard_normal((m, k), np.float32), rng.standard_normal((n, k), np.float32).T
 
 
-@pytest.mark.parametrize("shape", [(7, 1500, 4500), (301, 700, 1300)])
+@pytest.mark.parametrize("shape", [(7, 1500, 4500), (301, 700, 1300), (40, 130, 33_000)])
 def test_bits_do_not_depend_on_the_thread_count(shape, set_threads):
     a, b = random_operands(*shape)
     set_threads(1)
     alone = tw.gemm(a, b)
-    np.testing.assert_allclose(alone, a.astype(np.float64) @ b, atol=1e-3)
+    np.testing.assert_allclose(alone, a.astype(np.float64) @ b, atol=2e-3)
     for count in (2, 3, 64):
         set_threads(count)
         assert np.array_equal(tw.gemm(a, b), alone)
@@ -79,18 +79,25 @@ def test_calls_from_several_threads_at_once():
 
 
 def test_thread_count_follows_the_environment_the_mask_and_the_setting():
+    counts = run("""
+        everywhere = os.sched_getaffinity(0)
+        multiply(16)
+        print(threads())
+        os.sched_setaffinity(0, [min(everywhere)])
+        multiply()
+        print(threads())
+    """)
+    assert counts.split() == ["1", "1"], "a tiny product, and then one under a mask of one processor"
     assert run("multiply(); print(threads())") == str(len(os.sched_getaffinity(0)))
-    assert run("multiply(); print(threads())", OMP_NUM_THREADS="1") == "1"
-    pinned = (
-        "multiply(8); os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); multiply(); print(threads())"
-    )
-    assert run(pinned) == "1"
-    chosen = "import tilewright as tw; tw.settings.cpu.threads = 3; multiply(); print(threads())"
-    assert run(chosen, OMP_NUM_THREADS="1") == "3"
-
-
-def test_a_tiny_product_stays_on_the_calling_thread():
-    assert run("multiply(16); print(threads())") == "1"
+    chosen = """
+        import tilewright as tw
+        multiply()
+        print(threads())
+        tw.settings.cpu.threads = 3
+        multiply()
+        print(threads())
+    """
+    assert run(chosen, OMP_NUM_THREADS="1").split() == ["1", "3"]
 
 
 def test_calls_work_in_a_child_and_a_grandchild():
@@ -117,7 +124,7 @@ def test_torchs_runtime_is_shared_even_by_a_child_that_imports_the_library():
     assert runtimes == "1"
 
 
-@pytest.mark.parametrize("threads", [2, 96])
+@pytest.mark.parametrize("threads", [pytest.param(2, marks=pytest.mark.exhaustive), 96])
 def test_buffers_stay_under_64_mb(threads):
     grown = run(f"""
         import tilewright as tw

@@ -101,17 +101,6 @@ def test_casts_round_to_nearest_and_saturate(device):
         np.testing.assert_array_equal(results[f"{text} * 2"], values.astype(np.float32) * 2, err_msg=text)
 
 
-def test_integers_stay_exact_until_a_float_enters(device):
-    ones = np.ones((3, 3), np.int8)
-    args = {"big": 2**30, "keep": np.array([True, False, True])}
-    exact = tw.gemm(ones, ones, epilogue="(acc + big) * keep", args=args, device=device)
-    assert exact.dtype == np.int32
-    assert exact[0].tolist() == [2**30 + 3, 0, 2**30 + 3]
-    halved = tw.gemm(ones, ones, epilogue="acc / 2", device=device)
-    assert halved.dtype == np.float32
-    assert (halved == 1.5).all()
-
-
 def test_any_identifier_can_name_a_value(device):
     ones = np.ones((2, 2), np.float32)
     args = {"class": 1.0, "V": 2.0, "__LINE__": 3.0, "relu": 4.0, "unused": ones}

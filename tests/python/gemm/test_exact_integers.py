@@ -45,7 +45,9 @@ def test_integers_beside_a_float_product(route):
     check_outputs(torch.bfloat16, route.arrays["device"], **route.keywords)
 
 
-@pytest.mark.parametrize("dtype", [torch.int8, torch.float64], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.int8, pytest.param(torch.float64, marks=pytest.mark.exhaustive)], ids=str
+)
 def test_integers_beside_other_products(device, dtype):
     check_outputs(dtype, memory_of(device), device=device)
 
@@ -60,6 +62,14 @@ def test_large_i8_results_widen_or_saturate(device):
     assert tw.gemm(a + 1, a.T + 1, alpha=99, out_dtype="f64")[0, 0] == 99 * 101 * 101 * 4096
 
 
+def test_the_sum_of_an_i8_product_widens(device):
+    a, b = random.integers(0, 128, (8, 3072), "i1"), random.integers(0, 128, (3072, 768), "i1")
+    product = a.astype("i8") @ b
+    rows, top = tw.gemm(a, b, epilogue="sum(acc, -1), amax(-acc)", device=device)
+    np.testing.assert_array_equal(rows, product.sum(-1), strict=True)
+    assert (top.dtype, top) == ("i4", -product.min())
+
+
 def test_a_float_is_a_float_whatever_its_value():
     a = np.full((3, 4096), 100, "i1")
     assert tw.gemm(a, a.T, alpha=100.0).tolist() == [[4.096e9] * 3] * 3
@@ -71,6 +81,13 @@ def test_a_float_is_a_float_whatever_its_value():
         ({"c": c, "beta": 2.0}, "f4"),
     ]:
         assert tw.gemm(a[:0], a.T, **keywords).dtype == dtype
+
+
+def test_division_gives_a_float():
+    ones = np.ones((3, 3), "i1")
+    np.testing.assert_array_equal(
+        tw.gemm(ones, ones, epilogue="acc / 2"), np.full((3, 3), 1.5, "f4"), strict=True
+    )
 
 
 def test_a_power_that_becomes_a_float_does_not_wrap():
@@ -92,7 +109,7 @@ def test_sums_that_can_overflow_i32_are_refused():
         return tw.plan(tw.Spec((2, k), "i8"), tw.Spec((k, 2), "i8"), scale_a=0.01)
 
     plan(131_071)
-    with pytest.raises(tw.ShapeError, match="131072 products of i8.*at most 131071"):
+    with pytest.raises(tw.ShapeError, match=r"131072 products of i8.*at most 131071"):
         plan(131_072)
     with pytest.raises(tw.ShapeError, match="147456 products of i8"):
         tw.plan_conv2d(tw.Spec((1, 16384, 3, 3), "i8"), tw.Spec((2, 16384, 3, 3), "i8"))

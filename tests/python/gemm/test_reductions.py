@@ -8,7 +8,10 @@ import tilewright as tw
 
 
 @routes()
-@pytest.mark.parametrize(("m", "n", "batch"), [(333, 521, ()), (1, 70, ()), (50, 129, (3,))])
+@pytest.mark.parametrize(
+    ("m", "n", "batch"),
+    [(333, 521, ()), pytest.param(1, 70, (), marks=pytest.mark.exhaustive), (50, 129, (3,))],
+)
 def test_rows_columns_and_all(route, m, n, batch):
     route.check(Product(m, n, 72, "bf16", epilogue="reduced", batch=batch, line_multiple=8))
 
@@ -40,18 +43,31 @@ def test_sums_of_many_passes_are_exact_and_repeat(route):
     ],
     ids=str,
 )
-def test_any_axes_of_any_shape(device, a_shape, b_shape):
-    a, b = small_integers(*a_shape, device=device), small_integers(*b_shape, device=device)
+@pytest.mark.parametrize(
+    "place",
+    [
+        "cpu",
+        pytest.param("cuda:0", marks=pytest.mark.gpu),
+        pytest.param("sycl:cpu", marks=[pytest.mark.sycl, pytest.mark.exhaustive]),
+    ],
+)
+def test_any_axes_of_any_shape(place, a_shape, b_shape):
+    a, b = small_integers(*a_shape, device=place), small_integers(*b_shape, device=place)
     text = "sum(acc, -1), sum(acc, axis=-2), sum(acc, axis=0), sum(acc, axis=(0, -1)), sum(acc, axis=None)"
     expected = [(a @ b).sum(axis) for axis in (-1, -2, 0, (0, -1), None)]
-    torch.testing.assert_close(list(tw.gemm(a, b, epilogue=text, device=device)), expected, rtol=0, atol=0)
+    torch.testing.assert_close(list(tw.gemm(a, b, epilogue=text, device=place)), expected, rtol=0, atol=0)
 
 
-def test_integers_are_exact(device):
-    a = torch.full((70, 4099), -127, dtype=torch.int8, device=memory_of(device))
-    rows, top = tw.gemm(a, a[:3].T, epilogue="sum(acc, -1), amax(-acc)", device=device)
-    assert (rows.dtype, top.dtype) == (torch.int64, torch.int32)
-    assert (rows.tolist(), top.item()) == ([3 * 4099 * 127**2] * 70, -4099 * 127**2)
+def test_long_sums_keep_their_digits(device):
+    a, b = (
+        torch.ones(200_000, 8, device=memory_of(device)),
+        torch.full((8, 70), 0.1, device=memory_of(device)),
+    )
+    text = "sum(acc, -1), sum(acc, -2), sum(acc)"
+    for result, count in zip(tw.gemm(a, b, epilogue=text, device=device), (70, 200_000, 14e6), strict=True):
+        np.testing.assert_allclose(result.cpu(), 0.8 * count, rtol=1e-6)
+    a[5] = torch.inf
+    assert tw.gemm(a, b, epilogue=text, device=device)[2] == torch.inf
 
 
 @routes()

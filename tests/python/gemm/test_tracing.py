@@ -46,7 +46,7 @@ def shared(acc, bias):
         (lambda bias, acc: bias - acc, "bias - acc"),
         (lambda x, *, s: x / s, "acc / s"),
         (lambda acc, **rest: acc * rest["s"], "acc * s"),
-        (lambda acc, gain=3: acc * gain, "acc * 3"),
+        (lambda acc, bias, s, gain=3: acc * gain, "acc * 3"),
         (lambda acc: 1 - 2 / -abs(acc), "1 - 2 / -abs(acc)"),
         (lambda acc, s: acc - (s - 1), "acc - (s - 1)"),
         (lambda acc: np.float32(0.5) * acc - -2, "0.5 * acc - -2"),
@@ -59,6 +59,7 @@ def shared(acc, bias):
         (shared, "t0 = relu(acc + bias); t0, t0 * t0"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:the epilogue function does not take")
 def test_a_function_gives_the_kernel_of_its_text(function, text):
     assert source(function) == source(text)
 
@@ -92,12 +93,9 @@ def test_long_and_much_shared_expressions():
     [
         (lambda acc: acc if acc > 0 else 0, "control flow.*tw.where"),
         (lambda acc: max(acc, 0), "control flow"),
-        (lambda acc: math.exp(acc), "as a Python number"),
         (lambda acc: acc**2, r"write x \* x"),
         (lambda acc: (acc > 0) & (acc < 1), "multiply the conditions"),
         (lambda acc: sum(acc), "write tw.sum"),
-        (lambda acc: np.exp(acc), "cannot be traced"),
-        (lambda acc: torch.relu(acc), "cannot be traced"),
         (lambda acc: acc + ARGS["bias"], "pass arrays in args"),
         (lambda acc: ARGS["bias"] + acc, "pass arrays in args"),
         (lambda acc: "acc", "uses 'acc'; expected a number"),
@@ -108,3 +106,27 @@ def test_long_and_much_shared_expressions():
 def test_what_cannot_be_traced(function, message):
     with pytest.raises(tw.EpilogueError, match=message):
         source(function)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(np.mean, np.sum, np.max, np.exp, np.ravel, np.size, np.asarray, np.float32, np.nan_to_num),
+        *(math.exp, math.floor, math.trunc, round, torch.relu, torch.mean, torch.tensor, torch.nn.GELU()),
+        lambda x: np.mean([x, x]),
+        lambda x: np.where(x > 0, x, 0),
+        lambda x: np.array(x, object).mean(),
+        lambda x: torch.clamp(torch.ones(()), min=x),
+        lambda x: x.mean(),
+    ],
+)
+def test_other_libraries_functions_are_refused(function):
+    with pytest.raises(tw.EpilogueError, match=r"tw\.gelu.*tw\.sum"):
+        source(lambda acc: acc - function(acc))
+
+
+def test_a_key_that_misses_a_parameter_with_a_default():
+    with pytest.raises(tw.EpilogueError, match=r"'scal'.*did you mean 'scale'"):
+        tw.gemm(A, B, epilogue=lambda acc, scale=1.0: acc * scale, args={"scal": 3.0})
+    with pytest.warns(UserWarning, match=r"'factor'.*'scale'"):
+        tw.plan(A, B, epilogue=lambda acc, *, scale=1.0: acc * scale, args={"factor": 3.0})
