@@ -76,6 +76,13 @@ nb::tuple reduce_plan(nb::handle module, const Plan& plan) {
   return nb::make_tuple(bound, nb::make_tuple(a, b));
 }
 
+/// For torch's operators, which describe their outputs without running.
+std::vector<std::string> output_types(const Plan& plan) {
+  std::vector<std::string> names;
+  for (const DType type : plan.state().signature.output_types) names.emplace_back(to_string(type));
+  return names;
+}
+
 constexpr const char* plan_doc = R"(The kernel that `gemm` would choose, without compiling or running it.
 
 A Spec can stand for any array, and `target` for the device.)";
@@ -96,6 +103,7 @@ void bind_plans(nb::module_& module) {
       .def_prop_ro("config", &Plan::config)
       .def_prop_ro("configs", &Plan::configs, "Every legal configuration, the most promising first.")
       .def_prop_ro("source", &Plan::source)
+      .def_prop_ro("_output_types", output_types)
       .def("explain", &Plan::explain, "Why this family and configuration.")
       .def("compile", &Plan::compile, nb::call_guard<GilRelease>())
       .def("__copy__", copy_plan)

@@ -1,5 +1,6 @@
 """Times GPU contenders as CUDA graphs, over input sets that together exceed L2, replayed in turn."""
 
+import functools
 import random
 import statistics
 from collections.abc import Callable, Hashable, Mapping
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 import torch
 
 Name = TypeVar("Name", bound=Hashable)
+Set = TypeVar("Set")  # Whatever tells a contender which inputs to take.
 Inputs = dict[str, Any]
 Contender = Callable[[Inputs], object]
 
@@ -22,17 +24,25 @@ def input_sets(make: Callable[[], Inputs], size_in_bytes: Callable[[Inputs], int
     return [first] + [make() for _ in range(min(max(2, count), MOST_SETS) - 1)]
 
 
-def calls_of(sets: list[Inputs], least_calls: int = LEAST_CALLS) -> list[Inputs]:
+def calls_of(sets: list[Set], least_calls: int = LEAST_CALLS) -> list[Set]:
     return sets * -(-least_calls // len(sets))
 
 
-def capture(contender: Contender, sets: list[Inputs], least_calls: int = LEAST_CALLS) -> torch.cuda.CUDAGraph:
+@functools.cache
+def _capture_stream(device: int) -> torch.cuda.Stream:
+    """There is only one, because cuBLAS keeps a workspace for each stream that it has seen."""
+    return torch.cuda.Stream(device)
+
+
+def capture(
+    contender: Callable[[Set], object], sets: list[Set], least_calls: int = LEAST_CALLS
+) -> torch.cuda.CUDAGraph:
     graph = torch.cuda.CUDAGraph()
-    stream = torch.cuda.Stream()
+    stream = _capture_stream(torch.cuda.current_device())
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         contender(sets[0])
-        graph.capture_begin()
+        graph.capture_begin(capture_error_mode="thread_local")  # NCCL's threads go on calling CUDA.
         try:
             for inputs in calls_of(sets, least_calls):
                 contender(inputs)

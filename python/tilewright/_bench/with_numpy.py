@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._arrays import dtype_name, numpy_dtype
-from .._walk import REDUCTIONS, walk_epilogue
+from .._graph import compute, graph_of
 from .products import Call, mapped, paddings, spans
 from .unfused import scaled, unfused
 
@@ -19,7 +19,7 @@ def _rounded(input: Any, dtype: Any) -> Any:
     target = numpy_dtype(str(dtype_name(dtype)))
     if target.kind == "b":
         return (input != 0).astype(input.dtype)
-    if target.kind == "i":
+    if target.kind in "iu":
         return np.nan_to_num(input).round().clip(np.iinfo(target).min, np.iinfo(target).max)
     if target.itemsize == 1:
         every_value = np.arange(256, dtype=np.uint8).view(target).astype(np.float64)
@@ -46,14 +46,12 @@ def _unary(function: Callable[[Any], Any]) -> Callable[..., Any]:
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: _unary(getattr(np, name)) for name in ("abs", "exp", "log", "sqrt", "tanh")},
-    **{name: getattr(np, name) for name in REDUCTIONS},
     "cast": _rounded,
-    "clamp": lambda input, min=None, max=None: input if min is max is None else np.clip(input, min, max),
     "erf": _erf,
     "gelu": _gelu,
     "gelu_tanh": partial(_gelu, approximate="tanh"),
     "hardswish": lambda input: input * np.clip(input + 3, 0, 6) / 6,
-    "leaky_relu": lambda input, negative_slope=0.01: np.where(input > 0, input, input * negative_slope),
+    "leaky_relu": lambda input, negative_slope: np.where(input > 0, input, input * negative_slope),
     "maximum": lambda input, other: np.maximum(input, other),
     "minimum": lambda input, other: np.minimum(input, other),
     "relu": lambda input: np.maximum(input, 0),
@@ -65,11 +63,17 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _evaluate(text: str, values: dict[str, Any], product: Any) -> list[Any]:
-    as_array = partial(np.asarray, dtype=product.dtype)
+    def convert(value: Any, as_integer: bool) -> Any:
+        return np.asarray(value).astype(np.int64 if as_integer else product.dtype, copy=False)
+
+    nodes, outputs = graph_of(text, tuple(values))
     with np.errstate(all="ignore"):
-        return walk_epilogue(
-            text, values, _FUNCTIONS, as_array, partial(np.broadcast_to, shape=product.shape)
-        )
+        results = compute(nodes, values, _FUNCTIONS, convert)
+        wholes = [np.broadcast_to(convert(results[each.node], False), product.shape) for each in outputs]
+        return [
+            getattr(np, reduction)(whole, axes or None) if reduction else whole
+            for whole, (_, reduction, axes) in zip(wholes, outputs, strict=True)
+        ]
 
 
 def _convolve(call: Call, x: Any, w: Any) -> Any:

@@ -33,8 +33,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
+        if destination.exists() and not os.access(destination, os.W_OK):  # A rename would ignore that.
+            raise PermissionError("the file is read-only")
         with partial.open("xb") as file:
             yield file
+            file.flush()
+            os.fsync(file.fileno())  # Or a crash could leave an empty file in the old one's place.
         if destination.exists():
             shutil.copymode(destination, partial)
         partial.replace(destination)

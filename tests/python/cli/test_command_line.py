@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from machines import shown_on_a_terminal
@@ -23,6 +24,9 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, array in ("a", A), ("b", B), ("bias", BIAS), ("objects", A.astype(object)):
         np.save(name, array)
+    np.save("bf16", A.astype(ml_dtypes.bfloat16))
+    np.save("int64", A.astype(np.int64))
+    np.savez("both", a=A, b=B)
     Path("text.npy").write_text("1 2 3")
     Path("cut.npy").write_bytes(Path("a.npy").read_bytes()[:-8])
     Path("d.npy").write_text("precious")
@@ -49,6 +53,15 @@ def test_several_outputs_under_the_very_names_given():
     assert_array_equal(np.load("second"), (A @ B).astype(np.float16), strict=True)
 
 
+def test_types_that_a_file_cannot_name():
+    np.save("a", A.astype(ml_dtypes.bfloat16))
+    np.save("b", B.astype(ml_dtypes.bfloat16).view(np.int16))
+    np.save("y", np.full(12, 2, ml_dtypes.float8_e5m2))
+    types = "--dtype bf16 --dtype b=bfloat16 --dtype e5m2"
+    assert tilewright(f"gemm a.npy b.npy -o d.npy --epilogue acc+y --arg y=y.npy {types}") == 0
+    assert_array_equal(np.load("d.npy").view(ml_dtypes.bfloat16).astype(np.float32), A @ B + 2)
+
+
 def test_an_output_keeps_its_link_and_its_permissions():
     Path("link.npy").symlink_to("d.npy")
     Path("d.npy").chmod(0o600)
@@ -70,6 +83,15 @@ def test_pipes():
         ("a.npy text.npy", 1, "cannot read b from text.npy"),
         ("cut.npy b.npy", 1, "cannot read a from cut.npy"),
         ("objects.npy b.npy", 1, "cannot read a from objects.npy"),
+        ("both.npz b.npy", 1, "cannot read a from both.npz: it is a .npz"),
+        ("int64.npy b.npy", 1, "a has type i64; expected f64"),
+        (
+            "bf16.npy b.npy",
+            1,
+            "raw 2-byte elements, as NumPy saves bf16; name their type, as in --dtype bf16",
+        ),
+        ("a.npy b.npy --dtype bf16", 1, "--dtype bf16 fits no file"),
+        ("a.npy b.npy --dtype f16", 2, "expected bf16, e4m3 or e5m2"),
         ("a.npy a.npy", 1, "(5, 8)"),
         ("a.npy b.npy --epilogue relu(ac)", 1, "unknown name 'ac'"),
         ("a.npy b.npy --epilogue acc+s --arg s=1 --arg s=2", 1, "--arg s is given twice"),

@@ -108,6 +108,15 @@ def test_jax_gives_f64_only_when_it_can(monkeypatch):
     assert_array_equal(result, np.asarray(x, "f8") * np.asarray(w)[:, 0], strict=True)
 
 
+def test_jax_tracers_are_refused(monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    with pytest.raises(tw.DTypeError, match="JAX tracer"):
+        jax.jit(lambda a: tw.gemm(a, B))(A)
+    with pytest.raises(tw.DTypeError, match="JAX tracer"):
+        jax.grad(lambda s: tw.gemm(A[0], A[1], epilogue="acc * s", args={"s": s}))(2.0)
+
+
 @pytest.mark.parametrize(
     ("name", "result_name"),
     [

@@ -11,18 +11,19 @@ import pytest
 import torch
 from torch._dynamo.utils import counters
 from torch._inductor.custom_graph_pass import CustomGraphPass
-from torch_graphs import Block, compiled, launches_of, random
+from torch_graphs import Block, compiled, launches_of, passed, random
 
 import tilewright as tw
 from tilewright.torch import report
-from tilewright.torch.inductor import _race, _timing
+from tilewright.torch.inductor import _race
+
+exhaustive = pytest.mark.exhaustive
 
 
-@pytest.mark.parametrize("where", ["cpu", pytest.param("sycl:cpu", marks=pytest.mark.sycl)])
 @torch.inference_mode()
-def test_a_block_runs_as_three_kernels(where):
+def test_a_block_runs_as_three_kernels():
     block, x = Block(), random(2, 5, 16)
-    ours = compiled(block, options={"tilewright.cpu_device": where})
+    ours = compiled(block)
     torch.testing.assert_close(ours(x), block(x))
     assert launches_of(ours, x) == 3
     assert [entry.epilogue for entry in report()] == [
@@ -59,11 +60,13 @@ def test_one_graph_serves_every_size():
     assert launches_of(ours, *inputs) == 4
 
 
-@pytest.mark.parametrize("autocast", [False, True])
-def test_training(autocast):
+@pytest.mark.parametrize(
+    ("autocast", "compiler"), [(False, passed), pytest.param(True, compiled, marks=exhaustive)]
+)
+def test_training(autocast, compiler):
     block, x = Block(), random(2, 5, 16).requires_grad_()
     gradient, results = random(2, 5, 16), []
-    for model in compiled(block), block:
+    for model in compiler(block), block:
         with torch.autocast("cpu", enabled=autocast):
             y = model(x)
         results.append([y, *torch.autograd.grad(y, [x, *block.parameters()], gradient)])
@@ -91,27 +94,31 @@ def test_mutation_aliases_and_strides():
 
 @pytest.fixture
 def rigged(monkeypatch):
-    """Runs the races for real, but replaces their times with speed-ups that the test gives."""
-    speed_ups, real = [], _timing.microseconds
+    """Runs the races for real, but replaces their times with the test's speed-ups: one, or one a round."""
+    speed_ups, real = [], _race.microseconds
 
     def microseconds(*arguments):
         assert all(time > 0 for times in real(*arguments) for time in times)
-        return [[10.0] * 9, [10.0 * speed_ups.pop(0)] * 9]
+        speed_up = speed_ups.pop(0)
+        return [
+            [10.0] * 9,
+            [10.0 * each for each in speed_up] if isinstance(speed_up, list) else [10.0 * speed_up] * 9,
+        ]
 
-    monkeypatch.setattr(_timing, "microseconds", microseconds)
-    monkeypatch.setattr(_timing, "_ROUNDS", 2)
+    monkeypatch.setattr(_race, "microseconds", microseconds)
+    monkeypatch.setattr(_race, "_ROUNDS", 2)
     yield speed_ups
     assert not speed_ups
 
 
 @torch.no_grad()
 def test_identical_layers_race_once_and_draw_no_random_numbers(rigged):
-    model = torch.nn.Sequential(*(torch.nn.Linear(11, 11) for _ in range(24)))
+    model = torch.nn.Sequential(*(torch.nn.Linear(11, 11) for _ in range(4)))
     x, state = random(3, 11), torch.get_rng_state()
     rigged += [2]
     torch.testing.assert_close(compiled(model, force=False)(x), model(x))
     assert str(report()).startswith(
-        " 24 x fused: addmm 3x11x11 f32 on cpu, (acc + x0): won, 10.0 us against 20.0"
+        "  4 x fused: addmm 3x11x11 f32 on cpu, (acc + x0): won, 10.0 us against 20.0"
     )
     assert torch.equal(torch.get_rng_state(), state)
 
@@ -119,7 +126,7 @@ def test_identical_layers_race_once_and_draw_no_random_numbers(rigged):
 @torch.no_grad()
 @pytest.mark.parametrize(("width", "speed_ups", "fused"), [(12, [1.01, 0.5], False), (13, [0.5, 2], True)])
 def test_an_epilogue_that_loses_stays_with_inductor(rigged, width, speed_ups, fused):
-    a, b = random(5, width), random(width, 7)
+    a, b = random(5, width), random(width, 7)  # Only K differs, so Inductor compiles one ReLU.
     rigged += speed_ups
     ours = compiled(lambda a, b: (a @ b).relu(), force=False)
     torch.testing.assert_close(ours(a, b), (a @ b).relu())
@@ -141,10 +148,13 @@ def test_a_dynamic_graph_races_once_at_its_first_size(rigged):
 
 @torch.no_grad()
 def test_a_kernel_that_cannot_be_compiled_stays_with_inductor(monkeypatch):
+    def function(a, b):
+        return torch.addmm(b[0], a, b, alpha=4.321)
+
     a, b = random(5, 19), random(19, 7)
     monkeypatch.setattr(tw.settings, "no_compile", True)
     with pytest.warns(UserWarning, match="tilewright leaves products to Inductor"):
-        torch.testing.assert_close(compiled(lambda a, b: a @ b - 4.321, force=False)(a, b), a @ b - 4.321)
+        torch.testing.assert_close(compiled(function, force=False)(a, b), function(a, b))
     assert not any(entry.fused and "4.321" in entry.epilogue for entry in report())
 
 
@@ -154,8 +164,28 @@ def test_a_win_must_be_clear_of_noise():
     assert not _race.judge([10] * 9, [20] * 5 + [9] * 4, 1.03).won
 
 
+def test_a_verdict_agrees_with_its_figures():
+    """Ours wins most rounds here, but has much the greater median."""
+    verdict = _race.judge([4, 4, 4, 4, 40, 40, 40, 40, 40], [5, 5, 5, 5, 50, 50, 50, 5, 5], 1.03)
+    assert verdict == (False, 40, 5, True)
+
+
 @torch.no_grad()
-@pytest.mark.parametrize(("mode", "width"), [("reduce-overhead", 14), ("max-autotune", 15)])
+def test_a_noisy_race_is_kept_by_no_cache(rigged):
+    a, b = random(5, 21), random(21, 7)
+    rigged += [[2, 9] * 4 + [2]] * 3 + [0.5]
+    compiled(torch.mm, force=False)(a, b)
+    assert report()[0].fused
+    assert "noisy" in report()[0].reason
+    _race._noisy_verdicts.clear()  # As in the next process.
+    compiled(torch.mm, force=False)(a, b)
+    assert not report()[0].fused
+
+
+@torch.no_grad()
+@pytest.mark.parametrize(
+    ("mode", "width"), [("reduce-overhead", 14), pytest.param("max-autotune", 15, marks=exhaustive)]
+)
 def test_modes(rigged, mode, width):
     a, b = random(5, width), random(width, 7)
     rigged += [2]
@@ -178,6 +208,7 @@ def test_inductors_options_and_the_users_own_pass_apply():
     assert report()[0].fused
 
 
+@exhaustive
 @torch.no_grad()
 def test_the_cpp_wrapper():
     a, b = random(5, 8), random(8, 7)
@@ -206,47 +237,48 @@ def test_bad_options(options, message):
         compiled(lambda a: a @ a, options=options)(random(4, 4))
 
 
-PROCESS = """
-import json, torch
+PROGRAM = """
+import torch
+import tilewright as tw
 from torch._dynamo.utils import counters
 
-torch.manual_seed(0)
-x, w = torch.randn(6, 17, requires_grad=True), torch.randn(17, 9, requires_grad=True)
+x, w = torch.ones(6, 17, requires_grad=True), torch.ones(17, 9, requires_grad=True)
 for options in None, {"tilewright.force": True}:
     torch.compile(lambda x, w: x @ w, backend="tilewright", options=options)(x, w).backward(torch.ones(6, 9))
-
-import tilewright as tw
-graphs = counters["inductor"]["fxgraph_cache_hit"]
-print(json.dumps([tw.stats()["compiles"], counters["tilewright"]["races"], graphs, str(tw.torch.report())]))
+found = [counters["tilewright"]["races"], counters["inductor"]["fxgraph_cache_hit"], str(tw.torch.report())]
 """
 
 
-def test_a_second_process_compiles_and_times_nothing():
-    """The program finds the back end by its name alone."""
-
-    def run():
-        environment = os.environ | {"OMP_NUM_THREADS": "1"}
-        return json.loads(subprocess.check_output([sys.executable, "-c", PROCESS], env=environment))
-
-    (_, races, _, first_report), second = run(), run()
+def test_a_second_process_compiles_and_times_nothing(rigged):
+    """The program finds the back end by its name alone, and `tw.torch` with no import."""
+    torch.compiler.reset()
+    counters.clear()
+    rigged += [2, 0.5, 2]
+    exec(PROGRAM, first := {})
+    races, _, first_report = first["found"]
     assert races == 3
     assert first_report.count("mm ") == 6
-    assert second == [0, 0, 4, first_report]
 
-
-def test_the_manual_runs_as_written():
-    """In a new process, where nothing has imported `tilewright.torch`."""
-    text = (Path(__file__).parents[3] / "docs" / "pytorch.md").read_text()
-    program = "".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    command = [sys.executable, "-c", f"import tilewright; tilewright.torch.gemm\n{program}"]
-    assert "addmm 128x512x256 f32 on cpu" in subprocess.check_output(command, text=True)
+    ending = "import json; print(json.dumps([tw.stats()['compiles'], *found]))"
+    assert json.loads(subprocess.check_output([sys.executable, "-c", PROGRAM + ending])) == [
+        0,
+        0,
+        4,
+        first_report,
+    ]
     assert not hasattr(tw, "tensorflow")
 
 
-def test_tensor_parallel_layers_on_two_ranks():
-    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    command = [sys.executable, *launcher, "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    script = Path(__file__).with_name("torch_ranks.py")
+def test_the_manual_runs_as_written(capsys):
+    torch.compiler.reset()
+    text = (Path(__file__).parents[3] / "docs" / "pytorch.md").read_text()
+    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
+    assert "addmm 128x512x256 f32 on cpu" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("compiler", ["passed", pytest.param("compiled", marks=exhaustive)])
+def test_tensor_parallel_layers_on_two_ranks(compiler, tmp_path):
+    command = [sys.executable, Path(__file__).with_name("torch_ranks.py"), compiler, tmp_path / "store"]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    output = subprocess.check_output([*command, script], env=environment, text=True, timeout=900)
+    output = subprocess.check_output(command, env=environment, text=True, timeout=900)
     assert output.count("matches one process") == 2

@@ -8,6 +8,7 @@ from torch._dynamo.utils import counters
 from torch.nn import functional
 from torch_graphs import Block, compiled, launches_of, random
 
+import tilewright as tw
 from tilewright.torch import gemm, report
 
 pytestmark = pytest.mark.gpu
@@ -168,6 +169,42 @@ def test_the_operator_in_a_compiled_graph():
     expected = torch.autograd.grad(functional.gelu(functional.linear(*exact)).sum(), exact)
     for function in layer, compiled(layer):
         for pair in zip(torch.autograd.grad(function(*inputs).sum(), inputs), expected, strict=True):
+            assert_near(*pair)
+
+
+def test_derivatives_of_the_librarys_own_functions():
+    offsets = torch.tensor([40, 40, 100], dtype=torch.int32, device="cuda")
+    group = torch.arange(128, device="cuda").ge(40) * 2
+    gelu = {"epilogue": "gelu(acc + y)"}
+
+    def grouped(a, b, y):
+        rows = functional.gelu((a[:, None] @ b[group])[:, 0] + y[group])
+        return functional.pad(rows[:100], (0, 0, 0, 28))
+
+    cases = [
+        (
+            lambda a, b, y: tw.gemm(a, b, args={"y": y}, stream=torch.cuda.current_stream(), **gelu),
+            lambda a, b, y: functional.gelu(a @ b + y),
+            [(128, 64), (64, 32), (32,)],
+        ),
+        (
+            lambda a, b, y: tw.grouped_gemm(a, b, offsets, args={"y": tw.per_group(y)}, **gelu),
+            grouped,
+            [(128, 64), (3, 64, 32), (3, 32)],
+        ),
+        (
+            lambda x, w, y: tw.conv2d(x, w, padding=1, args={"y": y}, **gelu),
+            lambda x, w, y: functional.gelu(functional.conv2d(x, w, padding=1) + y),
+            [(2, 16, 8, 8), (32, 16, 3, 3), (32, 1, 1)],
+        ),
+    ]
+    for ours, theirs, shapes in cases:
+        inputs = tuple(on_gpu(*shape).requires_grad_() for shape in shapes)
+        found, expected = (
+            [*torch.autograd.grad(f(*xs).sum(), xs), *torch.func.jvp(f, xs, tuple(map(torch.cos, xs)))]
+            for f, xs in [(ours, inputs), (theirs, tuple(each.double() for each in inputs))]
+        )
+        for pair in zip(found, expected, strict=True):
             assert_near(*pair)
 
 

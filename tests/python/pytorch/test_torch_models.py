@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch_graphs import compiled
+from torch_graphs import compiled, passed
 
 from tilewright.torch import report
 
@@ -10,19 +10,21 @@ transformers = pytest.importorskip("transformers")
 
 
 @torch.no_grad()
-def test_minilm_embeddings():
+@pytest.mark.parametrize("compiler", [passed, pytest.param(compiled, marks=pytest.mark.exhaustive)])
+def test_minilm_embeddings(compiler):
     name = "sentence-transformers/all-MiniLM-L6-v2"
     model = transformers.AutoModel.from_pretrained(name).eval()
     sentences = ["The ferry leaves the harbour at dawn, weather permitting.", "Whisk the eggs."]
     tokens = transformers.AutoTokenizer.from_pretrained(name)(sentences, padding=True, return_tensors="pt")
 
-    ours, theirs = compiled(model)(**tokens), model(**tokens)
+    ours, theirs = compiler(model)(**tokens), model(**tokens)
     torch.testing.assert_close(ours.to_tuple(), theirs.to_tuple(), rtol=1e-4, atol=1e-4)
     assert [entry.fused for entry in report()] == [True] * (6 * 5 + 1)
     assert sum(entry.operation == "addmm and addmm" for entry in report()) == 6  # The tokens are few.
     assert sum(entry.epilogue.startswith("gelu(") for entry in report()) == 6
 
 
+@pytest.mark.exhaustive
 @torch.no_grad()
 def test_distilgpt2_greedy_tokens():
     name = "distilbert/distilgpt2"

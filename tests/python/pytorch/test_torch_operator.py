@@ -1,5 +1,7 @@
 """`tilewright.torch.gemm`: `tw.gemm` as an operator with autograd."""
 
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -7,25 +9,30 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import tilewright as tw
-from tilewright.torch import gemm
+from tilewright.torch import conv2d, gemm, grouped_gemm
 
 M, N, K = 3, 5, 4
+BOTH_MODES = {"check_forward_ad": True, "fast_mode": True}
 
 
 def leaf(*shape, dtype=torch.float64, device="cpu"):
     return torch.randn(shape, device=device).to(dtype).requires_grad_()
 
 
-def operator_arguments(call):
+def channels_last(x):
+    return x.detach().contiguous(memory_format=torch.channels_last).requires_grad_()
+
+
+def operator_and_arguments(call):
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            if function is torch.ops.tilewright.gemm.default:
-                self.arguments = args
+            if function.namespace == "tilewright":
+                self.call = function, args
             return function(*args, **(kwargs or {}))
 
     with Recorder() as recorder:
         call()
-    return recorder.arguments
+    return recorder.call
 
 
 def test_values_and_gradients_are_torchs(device):
@@ -56,7 +63,7 @@ def test_gradcheck_of_epilogues(epilogue):
     def function(a, b, x, y):
         return gemm(a, b, epilogue=epilogue, args={"x": x, "y": y})
 
-    assert torch.autograd.gradcheck(function, (leaf(M, K), leaf(K, N), leaf(N), leaf(M, 1)))
+    assert torch.autograd.gradcheck(function, (leaf(M, K), leaf(K, N), leaf(N), leaf(M, 1)), **BOTH_MODES)
 
 
 def test_spellings_that_python_would_refuse():
@@ -71,8 +78,13 @@ def test_spellings_that_python_would_refuse():
 @pytest.mark.parametrize(
     ("epilogue", "slope"),
     [
-        pytest.param("acc" + " + acc" * 1900, 1901, id="long sum"),
-        pytest.param("y = (acc" + " * x\n / x" * 950 + "); sum(y + y, -1)", 2, id="long product"),
+        pytest.param("acc" + " + acc" * 1900, 1901, id="long sum", marks=pytest.mark.exhaustive),
+        pytest.param(
+            "y = (acc" + " * x\n / x" * 950 + "); sum(y + y, -1)",
+            2,
+            id="long product",
+            marks=pytest.mark.exhaustive,
+        ),
         pytest.param("abs(x * x + x * " * 99 + "x" + ")" * 99 + " * acc", 100, id="deep"),
     ],
 )
@@ -83,8 +95,8 @@ def test_gradients_and_shapes_of_the_largest_epilogues(epilogue, slope):
     assert gemm(a.to("meta"), b.to("meta"), epilogue=epilogue, args={"x": 1.0}).shape == ours.shape
 
 
-@pytest.mark.parametrize("lowest", ["-3.4028235e38", "-1e300", "-100000000000000000000"])
-def test_gradients_beside_numbers_that_torch_would_refuse(lowest):
+def test_gradients_beside_numbers_that_torch_would_refuse():
+    lowest = "minimum(-3.4028235e38, maximum(-1e300, -100000000000000000000))"
     a, b = leaf(M, K, dtype=torch.float32), leaf(K, N, dtype=torch.float32)
     ours = gemm(a, b, epilogue=f"where(cast(relu(acc), 'boolean'), acc, {lowest})")
     torch.testing.assert_close(*(torch.autograd.grad(y.sum(), (a, b)) for y in (ours, (a @ b).relu())))
@@ -104,8 +116,8 @@ def test_reductions():
         )
 
     inputs = leaf(2, M, K), leaf(K, N)
-    assert torch.autograd.gradcheck(function, inputs)
-    torch.library.opcheck(torch.ops.tilewright.gemm.default, operator_arguments(lambda: function(*inputs)))
+    assert torch.autograd.gradcheck(function, inputs, **BOTH_MODES)
+    torch.library.opcheck(*operator_and_arguments(lambda: function(*inputs)))
 
 
 def test_gradcheck_of_c_and_the_factors():
@@ -113,7 +125,7 @@ def test_gradcheck_of_c_and_the_factors():
         return gemm(a, b, c=c, alpha=alpha, beta=0.5, scale_a=scale_a, scale_b=scale_b)
 
     inputs = leaf(M, K), leaf(K, N), leaf(M, N), leaf(), leaf(M, 1), leaf(1, N)
-    assert torch.autograd.gradcheck(function, inputs)
+    assert torch.autograd.gradcheck(function, inputs, **BOTH_MODES)
 
 
 def test_first_and_second_derivatives_of_two_weights():
@@ -121,8 +133,8 @@ def test_first_and_second_derivatives_of_two_weights():
         return gemm(x, (gate, up), scale_b=(2, scale), epilogue=lambda acc0, acc1: tw.silu(acc0) * acc1)
 
     inputs = leaf(M, K), leaf(K, N), leaf(K, N), leaf(1, N)
-    assert torch.autograd.gradcheck(function, inputs)
-    assert torch.autograd.gradgradcheck(function, inputs)
+    assert torch.autograd.gradcheck(function, inputs, **BOTH_MODES)
+    assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=True)
 
 
 @pytest.mark.parametrize(
@@ -164,6 +176,61 @@ def test_integer_operands_and_outputs():
     assert (scale.grad == M * K).all()
 
 
+def test_a_gradient_follows_the_kernels_exact_integers():
+    a, b = torch.full((M, K), 127, dtype=torch.int8), torch.full((K, N), 127, dtype=torch.int8)
+    rows = 1_700_000_000 + torch.arange(M, dtype=torch.int32)[:, None]
+    columns = 1_700_000_000 + torch.arange(N, dtype=torch.int32)
+    gain, args = leaf(N, dtype=torch.float32), {"r": rows, "c": columns}
+    y = gemm(
+        a, b, epilogue="where(r + acc >= c + 64516, acc * acc * acc * acc * g, 0)", args=args | {"g": gain}
+    )
+    assert torch.equal(y != 0, rows >= columns)
+    torch.testing.assert_close(torch.autograd.grad(y.sum(), gain)[0], y.sum(0) / gain)
+
+
+def test_forward_mode():
+    x, w = torch.ones(2, 3, dtype=torch.float64), torch.ones(3, 2, dtype=torch.float64)
+    assert (torch.func.jvp(lambda x: gemm(x, w), (x,), (x,))[1] == 3).all()
+
+
+def test_derivatives_of_groups():
+    """With an empty group, and a row in none, whose NaN must reach no gradient."""
+    offsets = torch.tensor([2, 2, 4], dtype=torch.int32)
+
+    def function(a, weights, scale, bias, y):
+        a = torch.cat([a, a.new_full((1, K), torch.nan)])
+        args = {"bias": tw.per_group(bias), "y": y}
+        epilogue = "z = log(abs(acc + bias) * y * y); z, amax(z, 0)"
+        return grouped_gemm(a, weights, offsets, scale_a=tw.per_group(scale), epilogue=epilogue, args=args)
+
+    inputs = leaf(4, K), leaf(3, K, N), leaf(3), leaf(3, 5, N), leaf(N)
+    assert torch.autograd.gradcheck(function, inputs, **BOTH_MODES)
+    assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(
+    ("shape", "window"),
+    [
+        ((2, 2, 6, 5), {"stride": (2, 3), "padding": (1, 0)}),
+        ((2, 6, 5), {"padding": "same", "dilation": (1, 2)}),
+    ],
+)
+def test_gradients_of_convolutions(shape, window):
+    x, w = leaf(*shape), leaf(3, 2, 2, 3)
+    results = conv2d(x, w, **window), functional.conv2d(x, w, **window)
+    torch.testing.assert_close(*([y, *torch.autograd.grad(y.square().sum(), (x, w))] for y in results))
+    assert conv2d(x.to("meta"), w.to("meta"), **window).shape == results[1].shape
+
+
+def test_only_the_graph_keeps_the_inputs_alive():
+    a = leaf(M, K) * 2
+    alive, y = weakref.ref(a), gemm(a, leaf(K, N))
+    del a
+    y.sum().backward()
+    assert alive() is None
+
+
 def test_autocast():
     x, w = leaf(M, K, dtype=torch.float32), leaf(K, N, dtype=torch.float32)
     with torch.autocast("cpu"):
@@ -175,7 +242,8 @@ def test_autocast():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: gemm(leaf(M, K), leaf(K, N)),
+        lambda: grouped_gemm(leaf(M, K), leaf(2, K, N), torch.tensor([1, 3], dtype=torch.int32)),
+        lambda: conv2d(channels_last(leaf(2, 2, 4, 3)), leaf(3, 2, 2, 2), stride=(2, 1)),
         lambda: gemm(leaf(2, M, K), (leaf(K, N), leaf(K, N)), epilogue="silu(acc0) * acc1, acc1"),
         lambda: gemm(
             leaf(M, K), leaf(K, N), c=leaf(N), beta=2, epilogue="acc * s", args={"s": 0.5}, out_dtype="f32"
@@ -183,7 +251,7 @@ def test_autocast():
     ],
 )
 def test_opcheck(call):
-    torch.library.opcheck(torch.ops.tilewright.gemm.default, operator_arguments(call))
+    torch.library.opcheck(*operator_and_arguments(call))
 
 
 def test_it_is_traced_without_a_break():
@@ -216,6 +284,9 @@ def test_meta_tensors():
         ((2, M, N), torch.float16),
         ((M,), torch.float32),
     ]
+    small = a.to(torch.int8), b.to(torch.int8)
+    assert [each.dtype for each in gemm(*small, epilogue="acc, sum(acc)")] == [torch.int32, torch.int64]
+    assert gemm(*small, alpha=2.0).dtype == torch.float32
     with pytest.raises(tw.EpilogueError, match="column 5"):
         gemm(b.T, b, epilogue="acc $ 2")
 
@@ -235,7 +306,8 @@ def test_meta_tensors():
         ({"scale_b": (None, 2)}, tw.DTypeError, r"scale_b\[0\] is None"),
         ({"family": object()}, tw.OptionError, "family has <object"),
         ({"tf32": "no"}, tw.OptionError, "tf32 is 'no'"),
-        ({"out_dtype": torch.int64}, tw.DTypeError, "out_dtype"),
+        ({"out": torch.ones(M, N)}, TypeError, "unexpected keyword argument 'out'"),
+        ({"out_dtype": torch.int16}, tw.DTypeError, "out_dtype"),
     ],
 )
 def test_errors(options, error, message):

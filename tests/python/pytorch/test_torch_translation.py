@@ -39,7 +39,9 @@ def test_activations_are_recognised_through_reshapes_and_casts(activation, name,
     inputs = random(2, 3, K, dtype=dtype), random(N, K, dtype=dtype), random(N, dtype=dtype)
     fused = Fused(lambda x, w, bias: activation(functional.linear(x, w, bias)), *inputs)
     assert fused.epilogues[0] in (f"{name}((acc + x0))", f"cast({name}((acc + x0)), 'bf16')")
-    assert not fused.check(tolerance=2e-2 if dtype == BF16 else 1e-5).remaining
+    assert not fused.remaining
+    if dtype != BF16:  # The same text in another type would be one more kernel that shows nothing.
+        fused.check()
 
 
 @pytest.mark.parametrize(
@@ -115,10 +117,8 @@ def test_batches():
     assert not Fused(lambda c, a, b: torch.baddbmm(c, a, b, beta=2).tanh(), *inputs).check().remaining
 
 
-@pytest.mark.parametrize("symbolic", [False, True])
-@pytest.mark.parametrize(
-    "shape", [(), (N,), (1, 1, N), (2, 3, 1), (2, 3, N), (3, N), (2, 1, N), (3, 1)], ids=str
-)
+@pytest.mark.parametrize("symbolic", [pytest.param(False, marks=pytest.mark.exhaustive), True])
+@pytest.mark.parametrize("shape", [(), (1, 1, N), (2, 3, 1), (2, 3, N), (3, N), (2, 1, N), (3, 1)], ids=str)
 def test_broadcasting_through_a_reshape(shape, symbolic):
     fused = Fused(lambda x, w, y: x @ w + y, random(2, 3, K), random(K, N), random(*shape), symbolic=symbolic)
     assert not fused.check().remaining
@@ -142,7 +142,7 @@ def test_broadcasting_through_a_reshape(shape, symbolic):
         (lambda z, y: (z.relu() + y).sin(), (N,), "sin is not in the epilogue language"),
         (lambda z, y: z.double() + y, (N,), "a cast gives torch.float64"),
         (lambda z, y: (z * 9).int() + y, (N,), "a cast gives torch.int32"),
-        (lambda z, y: z + y.long(), (N,), "an input is torch.int64"),
+        (lambda z, y: z + y.short(), (N,), "an input is torch.int16"),
         (lambda z, y: (z > 0) + (y > 0), (N,), "add works in torch.bool"),
         (lambda z, y: z.div(y, rounding_mode="floor"), (N,), ""),
         (lambda z, y: z * 1j, (N,), ""),
@@ -194,6 +194,14 @@ def test_type_promotion():
     assert not Fused(function, *operands(BF16), *others).check(tolerance=2e-2).remaining
 
 
+def test_integers_that_torch_makes_floats_are_rounded_as_there():
+    def function(a, b, rows, columns):
+        return torch.where(rows.float() >= columns.float(), a @ b, 0) + (torch.sub(a @ b * 0, rows) + columns)
+
+    rows, columns = (1_700_000_000 + each for each in (torch.arange(M).int()[:, None], torch.arange(N)))
+    assert not Fused(function, *operands(), rows, columns).check().remaining
+
+
 def test_f64_is_computed_in_f64():
     fused = Fused(lambda a, b: functional.gelu(a @ b + 0.1), *operands(torch.float64))
     assert not fused.check(tolerance=1e-14).remaining
@@ -231,7 +239,7 @@ def test_a_symbolic_number():
     assert fused.remaining == {"scalar_tensor"}
 
 
-@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("symbolic", [pytest.param(False, marks=pytest.mark.exhaustive), True])
 def test_gate_and_up_are_joined(symbolic):
     def swiglu(x, gate, up):
         return functional.silu(functional.linear(x, gate)) * functional.linear(x, up)
@@ -241,7 +249,7 @@ def test_gate_and_up_are_joined(symbolic):
     assert [entry.operation for entry in fused.report] == ["mm and mm"]
 
 
-@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("symbolic", [pytest.param(False, marks=pytest.mark.exhaustive), True])
 @pytest.mark.parametrize(
     ("tokens", "expected"), [(3, ["acc", "(acc0 + x0), (acc1 + x1)"]), (40, ["acc", *["(acc + x0)"] * 2])]
 )

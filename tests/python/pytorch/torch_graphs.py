@@ -1,6 +1,8 @@
 """What the tests of the torch.compile back end share."""
 
 import torch
+from functorch.compile import make_boxed_func, min_cut_rematerialization_partition
+from torch._dynamo.backends.common import aot_autograd
 from torch._inductor.decomposition import select_decomp_table
 from torch._inductor.fx_passes.post_grad import view_to_reshape
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -18,6 +20,27 @@ def compiled(function, *, force=True, options=None, **keywords):
     tilewright.torch.report(clear=True)
     options = ({"tilewright.force": True} if force else {}) | (options or {})
     return torch.compile(function, backend="tilewright", fullgraph=True, options=options or None, **keywords)
+
+
+def _apply_pass(graph):
+    graph.graph.eliminate_dead_code()
+    view_to_reshape(graph)
+    FuseProducts(force=True)(graph.graph)
+    graph.graph.lint()
+    graph.recompile()
+    return graph
+
+
+def passed(function, **keywords):
+    """As `compiled`, but torch's eager operators run what is left, which spares Inductor's C++ compiler."""
+    torch.compiler.reset()
+    tilewright.torch.report(clear=True)
+    backend = aot_autograd(
+        fw_compiler=lambda graph, _: make_boxed_func(_apply_pass(graph)),
+        decompositions=select_decomp_table(),
+        partition_fn=min_cut_rematerialization_partition,
+    )
+    return torch.compile(function, backend=backend, fullgraph=True, **keywords)
 
 
 def launches_of(function, *inputs):
@@ -49,14 +72,9 @@ class Fused:
     def __init__(self, function, *inputs, symbolic=False):
         self.function, self.inputs = function, inputs
         mode = "symbolic" if symbolic else "fake"
-        self.graph = make_fx(function, select_decomp_table(), tracing_mode=mode)(*inputs)
-        self.graph.graph.eliminate_dead_code()
-        view_to_reshape(self.graph)
         tilewright.torch.report(clear=True)
-        FuseProducts(force=True)(self.graph.graph)
+        self.graph = _apply_pass(make_fx(function, select_decomp_table(), tracing_mode=mode)(*inputs))
         self.report = tilewright.torch.report(clear=True)
-        self.graph.graph.lint()
-        self.graph.recompile()
 
     @property
     def epilogues(self):

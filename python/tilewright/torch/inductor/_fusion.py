@@ -22,7 +22,7 @@ from ..ops._recipe import join, parse
 from ._kernel import allows_tf32
 from ._nodes import Barriers, UnsupportedError, hint, hints, is_tensor, operation_name, tensor
 from ._products import first_operand, is_product
-from ._race import Race
+from ._race import Race, graph_generation
 from ._report import Entry, record
 from ._rewrite import Excerpt, recipe_of, replace
 from ._search import Candidate, candidates
@@ -48,7 +48,8 @@ class FuseProducts(CustomGraphPass):
     def uuid(self) -> Any:
         """Part of the key of Inductor's cache; None turns that off."""
         others = [each.uuid() if isinstance(each, CustomGraphPass) else None for each in self.earlier]
-        return None if None in others else (_version(), self.force, self.cpu_device, *others)
+        generation = "" if self.force else graph_generation()
+        return None if None in others else (_version(), generation, self.force, self.cpu_device, *others)
 
     def __call__(self, graph: Graph) -> None:
         for earlier in self.earlier:
@@ -112,7 +113,7 @@ class FuseProducts(CustomGraphPass):
             race = Race(candidate, recipe, device, _version())
             if race.stored_verdict() is None:
                 _plan(candidate, recipe, device).compile()
-            won, ours, theirs = race.verdict()
+            won, ours, theirs, is_noisy = race.verdict()
         except (Error, torch.OutOfMemoryError) as error:
             reason = str(error).partition("\n")[0]
             if isinstance(error, RuntimeError | OSError):  # A fault of the machine, not of the product.
@@ -120,6 +121,7 @@ class FuseProducts(CustomGraphPass):
             return entry(reason=reason)
         rival = "Inductor" if candidate.rival is candidate.region else "Inductor's bare product"
         reason = f"{'won' if won else 'no clear win'}, {ours:.1f} us against {theirs:.1f} us for {rival}"
+        reason += ", in a noisy race that the next process runs again" if is_noisy else ""
         return entry(fused=won, reason=reason, microseconds=ours, inductor_microseconds=theirs)
 
 

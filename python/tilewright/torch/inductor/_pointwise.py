@@ -12,8 +12,7 @@ from torch.fx import Node
 from ... import _functions as tw
 from ..._trace import Traced
 from ..ops._evaluate import rounded_number
-from ._activations import recognise
-from ._nodes import UnsupportedError, arguments, aten, operation_name, tensor
+from ._nodes import RESHAPES, UnsupportedError, arguments, aten, is_tensor, operation_name, tensor
 from ._products import FLOAT8S, FLOATS
 
 prims = torch.ops.prims
@@ -95,10 +94,14 @@ def literal(number: float) -> Traced:
     return Traced(repr(float(number)))
 
 
+def _fill_value(node: Node) -> Any:
+    parameter = {aten.full.default: "fill_value", aten.scalar_tensor.default: "s"}.get(node.target)
+    return arguments(node)[parameter] if parameter else None
+
+
 def constant(node: Node) -> Traced | None:
     """The number that fills `node`, if it is a constant."""
-    parameter = {aten.full.default: "fill_value", aten.scalar_tensor.default: "s"}.get(node.target)
-    number = arguments(node)[parameter] if parameter else None
+    number = _fill_value(node)
     if not isinstance(number, int | float) or tensor(node).dtype not in (*FLOATS, torch.bool):
         return None
     return literal(_rounded(number, tensor(node).dtype))
@@ -120,7 +123,7 @@ def translate(node: Node, operand: Callable[[Node], Traced], real: torch.dtype) 
     if node.target is aten.clone.default:
         return operand(given[0])
     if node.target is CAST:
-        return _cast(operand(given[0]), tensor(given[0]).dtype, dtype, real)
+        return _cast(operand(given[0]), given[0], dtype, real)
 
     # In `2 ** x` and `1 / x` the first operand is a number, which Python must not compute with.
     values = [operand(each) if isinstance(each, Node) else _number(each) for each in given]
@@ -147,9 +150,17 @@ def translate(node: Node, operand: Callable[[Node], Traced], real: torch.dtype) 
         result = tw.where(*values)
     else:
         require(dtype, *FLOATS)
-        result = stored(recognise(_ARITHMETIC[name](*values)), dtype)
+        # torch makes floats of integers first, where the language would combine them exactly.
+        values = [
+            tw.cast(x, real) if _holds_integers(each) else x for x, each in zip(values, given, strict=True)
+        ]
+        result = stored(_ARITHMETIC[name](*values), dtype)
     assert isinstance(result, Traced)
     return result
+
+
+def _holds_integers(operand: Any) -> bool:
+    return is_tensor(operand) and tensor(operand).dtype not in (*FLOATS, *FLOAT8S, torch.bool)
 
 
 def _for_promotion(operand: Any) -> Any:
@@ -163,29 +174,35 @@ def _number(value: Any) -> Any:
     return float(value) if isinstance(value, int) else value
 
 
-def _cast(x: Traced, source: torch.dtype, dtype: torch.dtype, real: torch.dtype) -> Traced:
+def _cast(x: Traced, node: Node, dtype: torch.dtype, real: torch.dtype) -> Traced:
+    """`x` is the value of `node`."""
+    source = tensor(node).dtype
     if dtype == torch.bool and source.itemsize <= real.itemsize:
         return x != 0
     if dtype in FLOAT8S:
         # Ours saturate, and torch's need not.
-        if max(map(abs, _bounds(x))) > torch.finfo(dtype).max:
+        if max(map(abs, _bounds(node))) > torch.finfo(dtype).max:
             raise UnsupportedError(f"the cast to {dtype} does not follow a clamp to its range")
     elif dtype not in FLOATS or dtype.itemsize > real.itemsize:
         raise UnsupportedError(f"a cast gives {dtype}")
-    widens = source.itemsize < dtype.itemsize
-    return x if widens or dtype == real else tw.cast(x, dtype)
+    is_exact = source.itemsize < dtype.itemsize or dtype == real
+    return x if is_exact and not _holds_integers(node) else tw.cast(x, dtype)
 
 
-def _bounds(x: Traced) -> tuple[float, float]:
-    """What clamps tell of the least and greatest value."""
-    function, operands = x._template.partition("(")[0], x._operands
-    if function in ("minimum", "maximum"):
-        lows, highs = zip(*map(_bounds, operands), strict=True)
-        return (min(lows), min(highs)) if function == "minimum" else (max(lows), max(highs))
-    if function == "relu":
-        return 0, max(0, _bounds(operands[0])[1])
-    if function == "cast":  # The limits of the 8-bit floats are exact in the wider types.
-        return _bounds(operands[0])
-    if not operands and x._template.lstrip("-")[0].isdigit():
-        return float(x._template), float(x._template)
-    return -math.inf, math.inf
+def _bounds(operand: Any) -> tuple[float, float]:
+    """What clamps tell of the least and greatest value of a node or a number."""
+    if isinstance(operand, int | float):
+        return operand, operand
+    if not isinstance(operand, Node) or not hasattr(operand.target, "_schema"):
+        return -math.inf, math.inf
+    name, given = operation_name(operand), operand.args
+    if name in ("minimum", "clamp_max", "maximum", "clamp_min"):
+        choose = min if name in ("minimum", "clamp_max") else max
+        lows, highs = zip(*map(_bounds, given), strict=True)
+        return choose(lows), choose(highs)
+    if name == "relu":
+        return 0, max(0, _bounds(given[0])[1])
+    # The limits of the 8-bit floats are exact in the wider types.
+    if operand.target in (*COPIES, *RESHAPES) and tensor(operand).dtype in FLOATS:
+        return _bounds(given[0])
+    return _bounds(_fill_value(operand))

@@ -2,9 +2,12 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import math
+import os
 import statistics
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,13 +22,22 @@ from torch._inductor.runtime.cache_dir_utils import cache_dir
 from torch.fx import Node
 from torch.utils._python_dispatch import _disable_current_modes
 
+from ..._bench import graph_timing
 from ..._core import Device
-from . import _timing
 from ._kernel import allows_tf32
 from ._nodes import hints, tensor
 from ._rewrite import Excerpt
 from ._search import Candidate
 
+Contender = Callable[[int], object]  # Runs on the set of inputs with that index.
+
+_ROUNDS = 15
+_FEWEST_ROUNDS = 5
+_MOST_SECONDS = 2.0
+_BURST_SECONDS = 2e-3
+# A race is noisy, and is run again, if a quarter of a contender's rounds take this much longer than its best.
+_MOST_SPREAD = 1.5
+_MOST_ATTEMPTS = 3
 # The least speed-up that counts. A processor's times are the noisier.
 _CUDA_MARGIN = 1.01
 _OTHER_MARGIN = 1.03
@@ -47,13 +59,31 @@ class Verdict(NamedTuple):
     won: bool
     microseconds: float
     inductor_microseconds: float
+    is_noisy: bool = False
 
 
 def judge(ours: list[float], theirs: list[float], margin: float) -> Verdict:
-    """A win takes the margin in the median round, and two rounds of three."""
-    speed_ups = sorted(their / our for our, their in zip(ours, theirs, strict=True))
-    won = statistics.median(speed_ups) >= margin and speed_ups[len(speed_ups) // 3] > 1
-    return Verdict(won, statistics.median(ours), statistics.median(theirs))
+    """From the times of each round. A win takes the margin between the medians, and two rounds of three."""
+    our_median, their_median = statistics.median(ours), statistics.median(theirs)
+    rounds_won = sum(our < their for our, their in zip(ours, theirs, strict=True))
+    won = their_median >= margin * our_median and 3 * rounds_won >= 2 * len(ours)
+    spreads = [statistics.quantiles(times, method="inclusive")[-1] / min(times) for times in (ours, theirs)]
+    return Verdict(won, our_median, their_median, is_noisy=max(spreads) > _MOST_SPREAD)
+
+
+def _folder() -> Path:
+    return Path(cache_dir(), "tilewright")
+
+
+def graph_generation() -> str:
+    """Part of the key of Inductor's cached graphs. It changes when a graph has been built on a noisy race."""
+    with contextlib.suppress(OSError):
+        return (_folder() / "generation").read_text()
+    return ""
+
+
+# They last as long as the process, so that identical layers still race once.
+_noisy_verdicts: dict[Path, Verdict] = {}
 
 
 class Race:
@@ -74,14 +104,12 @@ class Race:
             [[_layout(node) for node in excerpt.inputs] for excerpt in (self._ours, self._theirs)],
             candidate.rival.epilogue(),
         ]
-        self.path = Path(
-            cache_dir(), "tilewright", hashlib.sha256(repr(facts).encode()).hexdigest() + ".json"
-        )
+        self.path = _folder() / f"{hashlib.sha256(repr(facts).encode()).hexdigest()}.json"
 
     def stored_verdict(self) -> Verdict | None:
         with contextlib.suppress(OSError, ValueError, TypeError):
             return Verdict(**json.loads(self.path.read_text()))
-        return None
+        return _noisy_verdicts.get(self.path)
 
     def verdict(self) -> Verdict:
         self.path.parent.mkdir(exist_ok=True)
@@ -90,7 +118,11 @@ class Race:
             if (verdict := self.stored_verdict()) is None:
                 with _outside_the_compiler():
                     verdict = self._run()
-                write_atomic(str(self.path), json.dumps(verdict._asdict()))
+                if not verdict.is_noisy:
+                    write_atomic(str(self.path), json.dumps(verdict._asdict()))
+        if verdict.is_noisy:
+            _noisy_verdicts[self.path] = verdict
+            write_atomic(str(_folder() / "generation"), os.urandom(8).hex())
         return verdict
 
     def _run(self) -> Verdict:
@@ -98,7 +130,7 @@ class Race:
         sets = self._input_sets()
         on_cuda = self._device.type == "cuda"
 
-        def contender(excerpt: Excerpt, graph: Callable[..., Any], *, compiled: bool) -> _timing.Contender:
+        def contender(excerpt: Excerpt, graph: Callable[..., Any], *, compiled: bool) -> Contender:
             inputs = [[each[node] for node in excerpt.inputs] for each in sets]
             function = torch._inductor.compile(graph, inputs[0], _PLAIN_INDUCTOR) if compiled else graph
             return lambda index: function(*inputs[index])
@@ -106,8 +138,12 @@ class Race:
         # Where the host's time counts, ours goes through Inductor too, to pay the same for a call.
         ours = contender(self._ours, self._ours.fused(self._recipe), compiled=not on_cuda)
         theirs = contender(self._theirs, self._theirs.as_written(), compiled=True)
-        our_times, their_times = _timing.microseconds([ours, theirs], len(sets), self._device)
-        return judge(our_times, their_times, _CUDA_MARGIN if on_cuda else _OTHER_MARGIN)
+        for _ in range(_MOST_ATTEMPTS):
+            our_times, their_times = microseconds([ours, theirs], len(sets), self._device)
+            verdict = judge(our_times, their_times, _CUDA_MARGIN if on_cuda else _OTHER_MARGIN)
+            if not verdict.is_noisy:
+                break
+        return verdict
 
     def _input_sets(self) -> list[dict[Node, torch.Tensor]]:
         generator = torch.Generator(self._device)  # The user's random numbers must not depend on a race.
@@ -117,6 +153,48 @@ class Race:
         size = sum(first[b].untyped_storage().nbytes() for b in weights)
         copies = min(math.ceil(_COLD_BYTES / size), _MOST_SETS) - 1
         return [first, *(first | {b: _copy(first[b]) for b in weights} for _ in range(copies))]
+
+
+def microseconds(contenders: list[Contender], sets: int, device: torch.device) -> list[list[float]]:
+    """For each contender, the time of one call in each round. They take turns, to share any noise."""
+    with contextlib.ExitStack() as stack:
+        if device.type == "cuda":
+            # A capture writes to tensors of torch's own, which may have been made in inference mode.
+            stack.enter_context(torch.cuda.device(device))
+            stack.enter_context(torch.inference_mode())
+        timers = [(_replay if device.type == "cuda" else _burst)(each, sets, device) for each in contenders]
+        times: list[list[float]] = [[] for _ in timers]
+        turns, deadline = list(zip(timers, times, strict=True)), time.perf_counter() + _MOST_SECONDS
+        for done in range(_ROUNDS):
+            if done >= _FEWEST_ROUNDS and time.perf_counter() > deadline:
+                break
+            for timer, results in turns:
+                results.append(timer())
+            turns.reverse()
+    return times
+
+
+def _replay(contender: Contender, sets: int, device: torch.device) -> Callable[[], float]:
+    """A CUDA graph leaves the host out, and lets each kernel follow the last as closely as in a model."""
+    indices = list(range(sets))
+    graph, calls = graph_timing.capture(contender, indices), len(graph_timing.calls_of(indices))
+    return lambda: graph_timing.replay_in_turn({"graph": graph}, calls, rounds=1)["graph"]
+
+
+def _burst(contender: Contender, sets: int, device: torch.device) -> Callable[[], float]:
+    synchronize, indices = torch.get_device_module(device).synchronize, itertools.cycle(range(sets))
+
+    def seconds_each(calls: int) -> float:
+        synchronize(device)
+        start = time.perf_counter()
+        for index in itertools.islice(indices, calls):
+            contender(index)
+        synchronize(device)
+        return (time.perf_counter() - start) / calls
+
+    seconds_each(1)  # It may compile.
+    calls = math.ceil(_BURST_SECONDS / seconds_each(1))
+    return lambda: seconds_each(calls) * 1e6
 
 
 def _layout(node: Node) -> tuple[torch.dtype, tuple[int, ...], tuple[int, ...], int]:

@@ -10,8 +10,10 @@ from torch.fx import Node
 
 from ..._arrays import dtype_name
 from ..._functions import cast
+from ..._graph import product_names
 from ..._trace import Traced, _text_of
 from . import _pointwise
+from ._activations import with_activations
 from ._nodes import (
     RESHAPES,
     Barriers,
@@ -78,8 +80,8 @@ class Region:
         self._barriers = barriers
         self._private = private
         self._upstream: dict[tuple[Node, Node], Traced] = {}
-        for index, product in enumerate(products):
-            self._add_product(product, Traced(f"acc{index}" if len(products) > 1 else "acc"))
+        for name, product in zip(product_names(len(products)), products, strict=True):
+            self._add_product(product, Traced(name))
 
     def _add_product(self, product: Product, value: Traced) -> None:
         for scale in product.scales:
@@ -252,7 +254,8 @@ class Region:
                 else self.members[output]
             )
 
-        return _text_of(list(map(as_stored, self.outputs())), [])
+        names = [*product_names(len(self.products)), *(f"x{index}" for index in range(len(self.inputs)))]
+        return with_activations(_text_of(list(map(as_stored, self.outputs())), []), names)
 
 
 def _is_static(shape: Shape) -> bool:

@@ -1,7 +1,6 @@
 """Computes an epilogue with torch's operators, so that autograd can differentiate it."""
 
-import ast
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,9 @@ import torch
 from torch.nn import functional
 
 from ..._arrays import COMMON_NAMES, dtype_name, numpy_dtype
-from ..._walk import REDUCTIONS, parse, text_of, walk_epilogue
+from ..._graph import Graph, compute, graph_of
+
+Tensor = torch.Tensor
 
 
 def torch_dtype(name: Any) -> torch.dtype:
@@ -22,85 +23,78 @@ def rounded_number(number: float, dtype: torch.dtype) -> float:
         return float(numpy_dtype(str(dtype_name(dtype))).type(float(number)))
 
 
-def _cast(input: torch.Tensor, dtype: str) -> torch.Tensor:
+def _cast(input: Tensor, dtype: str) -> Tensor:
     """A gradient passes through the rounding to a float, unless that saturates."""
     target = torch_dtype(dtype)
     if target is torch.bool:
-        return (input != 0).to(input.dtype)
+        return input != 0
     if not target.is_floating_point:
         limits = torch.iinfo(target)
-        return input.detach().nan_to_num().round().clamp(limits.min, limits.max)
+        if input.is_floating_point():  # The conversion must not overflow, so the largest values go around it.
+            whole = input.detach().float() if input.itemsize < 4 else input.detach()
+            whole = whole.nan_to_num().round().clamp(min=-(2.0**63))
+            input = torch.where(whole < 2.0**63, whole.long(), limits.max)
+        return input.clamp(limits.min, limits.max)
     if target.itemsize > 1:
         return input.to(target).to(input.dtype)
     input = input.clamp(torch.finfo(target).min, torch.finfo(target).max)
     return input + (input.to(target).to(input.dtype) - input).detach()
 
 
-def _reduction(function: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    return lambda input, axis: function(input, () if axis is None else axis)
-
-
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(functional, name) for name in ("relu", "silu", "hardswish")},
-    **{
-        name: getattr(torch, name)
-        for name in ("sigmoid", "tanh", "erf", "exp", "log", "sqrt", "rsqrt", "abs")
-    },
-    "minimum": torch.minimum,
-    "maximum": torch.maximum,
-    "gelu": lambda input, approximate="none": functional.gelu(input, approximate=approximate),
+    **{name: getattr(functional, name) for name in ("relu", "silu", "hardswish", "gelu")},
+    **{name: getattr(torch, name) for name in ("sigmoid", "tanh", "erf", "exp", "log", "sqrt", "rsqrt")},
+    **{name: getattr(torch, name) for name in ("abs", "minimum", "maximum")},
     "gelu_tanh": lambda input: functional.gelu(input, approximate="tanh"),
-    "leaky_relu": lambda input, negative_slope=0.01: torch.where(input > 0, input, input * negative_slope),
-    "clamp": lambda input, min=None, max=None: input if min is max is None else input.clamp(min, max),
-    "where": lambda condition, input, other: torch.where(condition != 0, input, other),
+    "leaky_relu": lambda input, negative_slope: torch.where(input > 0, input, input * negative_slope),
+    "where": lambda condition, input, other: torch.where(condition.bool(), input, other),
     "cast": _cast,
-    **{name: _reduction(getattr(torch, name)) for name in REDUCTIONS},
 }
 
 
-def only_adds_to(text: str, names: list[str]) -> bool:
-    """Whether no gradient of the epilogue depends on the values with these names."""
-
-    def is_sum(node: ast.expr) -> bool:
-        while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-            if not is_sum(node.right):
-                return False
-            node = node.left
-        inside = [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
-        return isinstance(node, ast.Name) or set(names).isdisjoint(inside)
-
-    assignments, outputs = parse(text)
-    return not assignments and all(is_sum(each.value) and each.reduction in (None, "sum") for each in outputs)
+def only_adds_to(graph: Graph, names: Collection[str]) -> bool:
+    """Whether no derivative of the epilogue depends on the values with these names."""
+    depends: list[bool] = []
+    for node in graph.nodes:
+        depends.append(
+            any(depends[each] for each in node.operands) or (node.operation == "name" and node.value in names)
+        )
+        if depends[-1] and node.operation not in ("name", "+", "-", "negate"):
+            return False
+    return all(output.reduction in (None, "sum") or not depends[output.node] for output in graph.outputs)
 
 
-def without_reductions(text: str) -> tuple[str, list[bool]]:
-    """The epilogue with each reduction's values in its place, and which outputs those are."""
-    assignments, outputs = parse(text)
-    lines = [f"{name} = {text_of(value, text)}" for name, value in assignments]
-    # A cast inside a reduction does not set the output's type.
-    values = [("({}) + 0" if each.reduction else "{}").format(text_of(each.value, text)) for each in outputs]
-    lines.append(", ".join(values))
-    return "\n".join(lines), [each.reduction is not None for each in outputs]
-
-
-def evaluate(
-    text: str, values: dict[str, Any], product: torch.Tensor, rows: torch.Tensor | None = None
-) -> list[torch.Tensor]:
-    """The outputs, in the type of `product`, whose shape they have unless they are reductions."""
-
-    def as_tensor(value: Any) -> torch.Tensor:
-        if isinstance(value, torch.Tensor):
-            return value.to(product)
-        is_rounded = isinstance(value, int | float) and product.is_floating_point()
-        return product.new_full((), rounded_number(value, product.dtype) if is_rounded else value)
-
-    if rows is None:
-        return walk_epilogue(text, values, _FUNCTIONS, as_tensor, lambda tensor: tensor.expand(product.shape))
-
-    def of_rows(name: str, neutral: float) -> Callable[..., Any]:
-        return lambda input, axis: _FUNCTIONS[name](torch.where(rows, input, neutral), axis)
-
-    functions = _FUNCTIONS | {"amax": of_rows("amax", -torch.inf), "amin": of_rows("amin", torch.inf)}
-    return walk_epilogue(
-        text, values, functions, as_tensor, lambda x: torch.where(rows, x.expand(product.shape), 0)
+def is_integer(value: Any) -> bool:
+    return (
+        not value.is_floating_point() if isinstance(value, Tensor) else isinstance(value, int | torch.SymInt)
     )
+
+
+def evaluate(text: str, values: dict[str, Any], product: Tensor, rows: Tensor | None = None) -> list[Tensor]:
+    """The outputs, before they are rounded to their types.
+
+    They have the shape of `product`, unless they are reductions, and floats have its type, if it is one.
+    Where the mask `rows` is false, outputs are 0 and reductions see nothing.
+    """
+    real = product.dtype if product.is_floating_point() else torch.float32
+
+    def convert(value: Any, as_integer: bool) -> Tensor:
+        dtype = torch.int64 if as_integer else real
+        if isinstance(value, Tensor):
+            return value.to(product.device, dtype)
+        is_rounded = isinstance(value, int | float) and not as_integer
+        return product.new_full((), rounded_number(value, real) if is_rounded else value, dtype=dtype)
+
+    graph = graph_of(text, tuple(values), tuple(name for name, value in values.items() if is_integer(value)))
+    results, outputs = compute(graph.nodes, values, _FUNCTIONS, convert), []
+    for node, reduction, axes in graph.outputs:
+        output = convert(results[node], graph.nodes[node].is_integer).expand(product.shape)
+        if rows is not None:
+            output = torch.where(rows, output, _neutral(reduction, output))
+        outputs.append(getattr(torch, reduction)(output, axes) if reduction else output)
+    return outputs
+
+
+def _neutral(reduction: str | None, values: Tensor) -> Any:
+    highest = torch.inf if values.is_floating_point() else torch.iinfo(values.dtype).max
+    return {"amax": -highest, "amin": highest}.get(str(reduction), 0)

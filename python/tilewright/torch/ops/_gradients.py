@@ -8,6 +8,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
+from ..._graph import product_names
 from ._call import FACTORS, Call
 from ._evaluate import only_adds_to
 from ._recipe import leaves
@@ -61,12 +62,13 @@ class TilewrightProduct(_SingleLevelFunction):
 
 def _product(call: Call, a: Tensor, b: Tensor) -> Tensor:
     """Before it is rounded to the output's type."""
-    return call.form.multiply(a, b, call.keywords, "f64" if call.real() == torch.float64 else "f32")
+    accumulator = {torch.float64: "f64", torch.int8: "i32"}.get(a.dtype, "f32")
+    return call.form.multiply(a, b, call.keywords, accumulator)
 
 
 def _product_for(call: Call, a: Tensor, b: Tensor, *, factors_vary: bool) -> Tensor:
     """The forward pass keeps no product, so it is made again, unless no derivative depends on its value."""
-    if factors_vary or not only_adds_to(call.text(), call.product_names()):
+    if factors_vary or not only_adds_to(call.graph(), product_names(len(call.weights))):
         return _product(call, a, b)
     return a.new_zeros((), dtype=call.real()).expand(call.product_shape())
 
@@ -114,13 +116,15 @@ def _through_epilogue(
         index: gradient.to(call.real()) for index, gradient in enumerate(gradients) if gradient is not None
     }
 
-    def epilogue(products: list[Tensor], varied: dict[int, Tensor]) -> dict[int, Tensor]:
+    def epilogue(of_floats: list[Tensor], varied: dict[int, Tensor]) -> dict[int, Tensor]:
         arrays = [varied.get(index, array) for index, array in enumerate(call.arrays)]
-        outputs = call.with_arrays(arrays).outputs_from(products)
+        outputs = call.with_arrays(arrays).outputs_from(of_floats or products)
         return {index: outputs[index].to(call.real()) for index in used}
 
     # The view leaves behind the wrapper of a `torch.func.vjp` that has returned.
     others = list(enumerate(call.arrays))[1 + len(products) :]
     varied = {index: array.view_as(array) for index, array in others if needed[index]}
-    of_products, of_varied = torch.func.vjp(epilogue, products, varied)[1](used)
+    of_products, of_varied = torch.func.vjp(epilogue, products if call.a.is_floating_point() else [], varied)[
+        1
+    ](used)
     return of_products, of_varied

@@ -3,17 +3,16 @@
 import functools
 from typing import Any
 
-import numpy as np
 import torch
 from torch.autograd import forward_ad
 
 from ... import _core
-from ..._arrays import dtype_name, numpy_dtype
 from . import _gradients
 from ._call import Call
-from ._evaluate import torch_dtype, without_reductions
+from ._evaluate import is_integer, torch_dtype
 from ._forms import FORMS, GROUPED_ALONG_K, Form
 from ._plans import run_planned
+from ._recipe import map_leaves
 
 Tensor = torch.Tensor
 
@@ -28,50 +27,44 @@ def _run(form: Form, *arguments: Any) -> list[Tensor]:
     return list(result) if isinstance(result, tuple) else [result]
 
 
-def _output_dtypes(call: Call) -> list[torch.dtype]:
-    def stand_in(value: Any, shape: tuple[int, ...] = (1, 1)) -> Any:
-        if isinstance(value, dict):
-            return {key: stand_in(each) for key, each in value.items()}
-        if isinstance(value, tuple):
-            return tuple(map(stand_in, value))
-        if isinstance(value, _core.per_group):
-            return stand_in(value.array)
-        if not isinstance(value, torch.Tensor):
-            return (
-                1.5 if isinstance(value, torch.SymFloat) else 1 if isinstance(value, torch.SymInt) else value
-            )
-        if value.ndim == 0 and value.is_cpu:
-            return 1.5 if value.is_floating_point() else 1
-        return np.zeros(shape, numpy_dtype(str(dtype_name(value.dtype))))
+def _stand_in(value: Any, rank: int = 2) -> Any:
+    """A number, or a Spec of one element, that has the same type."""
+    if isinstance(value, _core.per_group):
+        return _core.Spec((1, 1), value.array.dtype)
+    if isinstance(value, Tensor) and (value.ndim > 0 or not value.is_cpu):
+        return _core.Spec((1,) * rank, value.dtype)
+    if isinstance(value, Tensor | torch.SymInt | torch.SymFloat):
+        return 2 if is_integer(value) else 0.5
+    return value
 
+
+def _output_dtypes(call: Call, rank: int) -> list[torch.dtype]:
+    """From the typed graph of a plain product of one element. This also checks the epilogue and the types."""
     skipped = (*_OF_THE_KERNEL, *call.form.own_keywords)
-    keywords = {key: stand_in(value) for key, value in call.keywords.items() if key not in skipped}
-    weights = stand_in(call.weights)
-    _core.plan(stand_in(call.a, (1,) * max(len(call.product_shape()), 2)), weights, **keywords)
-    keywords["epilogue"], reduced = without_reductions(call.text())
-    results = _core.gemm(stand_in(call.a, (0, 1)), weights, **keywords)
-    dtypes = [torch_dtype(each.dtype) for each in (results if isinstance(results, tuple) else [results])]
-    for index, dtype in enumerate(dtypes):
-        if reduced[index] and dtype.is_floating_point and "out_dtype" not in keywords:
-            dtypes[index] = call.real()
-    return dtypes
+    keywords = {
+        name: map_leaves(_stand_in, each) for name, each in call.keywords.items() if name not in skipped
+    }
+    plan = _core.plan(_stand_in(call.a, max(rank, 2)), map_leaves(_stand_in, call.weights), **keywords)
+    return [torch_dtype(name) for name in plan._output_types]
 
 
 def _describe_outputs(form: Form, *arguments: Any) -> list[Tensor]:
     call = Call(form, *arguments)
-    shape, dtypes = call.product_shape(), _output_dtypes(call)
-    outputs = call.outputs_from([call.a.new_empty(shape, dtype=call.real())] * len(call.weights))
-    if form.has_channels_last(call.a, call.weights[0]):
-        stored = (*shape[:-3], *shape[-2:], shape[-3])
-        return [
-            call.a.new_empty(stored, dtype=dtype).movedim(-1, -3)
-            if output.ndim == len(shape)
-            else call.a.new_empty(output.shape, dtype=dtype)
-            for output, dtype in zip(outputs, dtypes, strict=True)
-        ]
-    return [
-        call.a.new_empty(output.shape, dtype=dtype) for output, dtype in zip(outputs, dtypes, strict=True)
-    ]
+    shape, outputs = call.product_shape(), []
+    for dtype, (_, reduction, axes) in zip(
+        _output_dtypes(call, len(shape)), call.graph().outputs, strict=True
+    ):
+        if reduction:
+            kept = [
+                size for axis, size in enumerate(shape) if axes and {axis, axis - len(shape)}.isdisjoint(axes)
+            ]
+            outputs.append(call.a.new_empty(kept, dtype=dtype))
+        elif form.has_channels_last(call.a, call.weights[0]):
+            stored = *shape[:-3], *shape[-2:], shape[-3]
+            outputs.append(call.a.new_empty(stored, dtype=dtype).movedim(-1, -3))
+        else:
+            outputs.append(call.a.new_empty(shape, dtype=dtype))
+    return outputs
 
 
 def _with_autograd(form: Form, operator: Any, keys: Any, arrays: list[Tensor], *others: Any) -> Any:
