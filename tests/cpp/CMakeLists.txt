@@ -12,6 +12,7 @@ foreach(source IN LISTS test_sources)
     add_test(NAME ${layer} COMMAND ${layer}_test)
   endif()
   target_sources(${layer}_test PRIVATE ${source})
+  tilewright_compile_by_folder(${layer}_test ${source})
 endforeach()
 
 target_compile_definitions(target_test PRIVATE TARGET_CASES="${CMAKE_CURRENT_SOURCE_DIR}/target/cases.tsv")

@@ -18,7 +18,8 @@ def venv(bare_environment, tmp_path_factory):
     pip = [folder / "venv/bin/python", "-m", "pip"]
     jobs = {"CMAKE_BUILD_PARALLEL_LEVEL": str(len(os.sched_getaffinity(0)))}
     [sdist] = folder.glob("*.tar.gz")
-    output(*pip, "wheel", "--no-deps", sdist, cwd=folder, env=bare_environment | jobs)
+    quicker = "--config-settings=cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O1 -DNDEBUG"
+    output(*pip, "wheel", "--no-deps", quicker, sdist, cwd=folder, env=bare_environment | jobs)
     [wheel] = folder.glob("*.whl")
     output(*pip, "install", "--no-compile", f"{wheel}[redis]", cwd=folder, env=bare_environment)
     return folder / "venv"

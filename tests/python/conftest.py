@@ -21,6 +21,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a CUDA device")
     config.addinivalue_line("markers", "sycl: needs DPC++ and a SYCL device")
     config.addinivalue_line("markers", "toolchain(name): needs that compiler")
+    # Idle threads of torch and NumPy would spin on the cores that other workers need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Inductor would try each of the processor's instruction sets in a new process that imports torch.
+    os.environ.setdefault("TORCHINDUCTOR_VEC_ISA_OK", "1")
     # Parallel workers inherit the folder, so each kernel is compiled once in a run.
     if not hasattr(config, "workerinput"):
         for variable in "TILEWRIGHT_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR":

@@ -60,7 +60,10 @@ TEST(CutlassRules, EachCallIsChecked) {
   EXPECT_EQ(readable(Major::k, [](CallParams& call) { call.arrays[0].row_stride = 1 << 23; }), not_intel);
 }
 
-using CutlassProbe = Sandbox;
+struct CutlassProbe : Sandbox {
+  /// Loads the SYCL bridge from the usual cache, where other tests have built it.
+  static void SetUpTestSuite() { (void)devices(); }
+};
 
 TEST_F(CutlassProbe, NoticesAKernelWhoseInstructionsWereLeftOut) {
   TW_NEEDS_SYCL_CPU();

@@ -14,7 +14,7 @@ namespace {
 using Sizes = std::vector<std::uint64_t>;
 using Tiled = FakeGpu;
 
-alignas(16) constexpr std::array<char, 32> memory{};
+alignas(16) constexpr std::array<char, 32> bytes{};
 
 constexpr std::int64_t two_to(unsigned power) { return static_cast<std::int64_t>(1ULL << power); }
 
@@ -24,9 +24,9 @@ constexpr std::int64_t two_to(unsigned power) { return static_cast<std::int64_t>
 }
 
 TEST_F(Tiled, ReversesTheAxesAndCountsStridesInBytes) {
-  const TensorView array{memory.data(), DType::bf16, {3, 100, 72}, open(), {8000, 80, 1}};
+  const TensorView array{bytes.data(), DType::bf16, {3, 100, 72}, open(), {8000, 80, 1}};
   const TensorMap map = TensorMap::tiled(array, {.box = {1, 128, 64}, .swizzle = 128, .l2_promotion = 128});
-  EXPECT_EQ(gpu.map_address, memory.data());
+  EXPECT_EQ(gpu.map_address, bytes.data());
   EXPECT_EQ(gpu.map_type, cuda::MapType::bf16);
   EXPECT_EQ(gpu.extents, (Sizes{72, 100, 3}));
   EXPECT_EQ(gpu.stride_bytes, (Sizes{160, 16000}));
@@ -39,23 +39,23 @@ TEST_F(Tiled, ReversesTheAxesAndCountsStridesInBytes) {
 
 TEST_F(Tiled, TakesRanksOneToFive) {
   const Device device = open();
-  (void)TensorMap::tiled({memory.data(), DType::e4m3, {1000}, device}, {.box = {256}});
+  (void)TensorMap::tiled({bytes.data(), DType::e4m3, {1000}, device}, {.box = {256}});
   EXPECT_EQ(gpu.map_type, cuda::MapType::u8);
   EXPECT_EQ(gpu.extents, Sizes{1000});
-  (void)TensorMap::tiled({memory.data(), DType::f64, {6, 5, 4, 3, 2}, device}, {.box = {1, 1, 1, 1, 2}});
+  (void)TensorMap::tiled({bytes.data(), DType::f64, {6, 5, 4, 3, 2}, device}, {.box = {1, 1, 1, 1, 2}});
   EXPECT_EQ(gpu.stride_bytes, (Sizes{16, 48, 192, 960}));
 }
 
 TEST_F(Tiled, AnAxisOfExtentOneMayHaveAnyStride) {
   const Device device = open();
-  (void)TensorMap::tiled({memory.data(), DType::bf16, {1, 1, 63}, device, {-5, 63, 1}}, {.box = {1, 64, 64}});
+  (void)TensorMap::tiled({bytes.data(), DType::bf16, {1, 1, 63}, device, {-5, 63, 1}}, {.box = {1, 64, 64}});
   EXPECT_EQ(gpu.stride_bytes, (Sizes{128, 128}));
-  (void)TensorMap::tiled({memory.data(), DType::f32, {9, 1}, device, {4, 77}}, {.box = {8, 4}});
+  (void)TensorMap::tiled({bytes.data(), DType::f32, {9, 1}, device, {4, 77}}, {.box = {8, 4}});
   EXPECT_EQ(gpu.stride_bytes, Sizes{16});
 }
 
 TEST_F(Tiled, OverlappingAxesMustBeAskedFor) {
-  const TensorView heads{memory.data(), DType::f16, {2, 10, 64}, open(), {64, 128, 1}};
+  const TensorView heads{bytes.data(), DType::f16, {2, 10, 64}, open(), {64, 128, 1}};
   EXPECT_TRUE(refused(heads.spec(), {.box = {1, 8, 64}}, {"axis 0", "128-byte stride", "2560 bytes"}));
   (void)TensorMap::tiled(heads, {.box = {1, 8, 64}, .allow_overlap = true});
   EXPECT_EQ(gpu.stride_bytes, (Sizes{256, 128}));
@@ -64,7 +64,7 @@ TEST_F(Tiled, OverlappingAxesMustBeAskedFor) {
 TEST_F(Tiled, NeedsADeviceWithTheAspect) {
   gpu.major = 8;
   for (const Device device : {Device{}, open()}) {
-    const TensorView array{memory.data(), DType::f32, {8}, device};
+    const TensorView array{bytes.data(), DType::f32, {8}, device};
     EXPECT_TRUE(throws_with<TensorMapError>([&] { return TensorMap::tiled(array, {.box = {8}}); },
                                             {device.name(), "tensor_map aspect"}));
   }
@@ -74,9 +74,9 @@ TEST(TiledRules, ComeBeforeTheDevice) {
   const auto make = [](const void* data, const Dims& shape) {
     return TensorMap::tiled({data, DType::bf16, shape}, {.box = {8, 64}});
   };
-  EXPECT_TRUE(throws_with<TensorMapError>([&] { return make(memory.data(), {8, 63}); },
+  EXPECT_TRUE(throws_with<TensorMapError>([&] { return make(bytes.data(), {8, 63}); },
                                           {"126-byte stride", "multiple of 16"}));
-  EXPECT_TRUE(throws_with<TensorMapError>([&] { return make(&memory[2], {8, 64}); }, {"address", "2 bytes"}));
+  EXPECT_TRUE(throws_with<TensorMapError>([&] { return make(&bytes[2], {8, 64}); }, {"address", "2 bytes"}));
 }
 
 TEST(TiledRules, AcceptTheirLimits) {

@@ -82,14 +82,20 @@ def test_for_nvidia_it_must_be_asked_for():
     assert "no wgmma" in verdict(plan("sm_80"))
 
 
-def explain_without_packages():
-    """`plan("pvc").explain()`, in a process that cannot see sycl-tla."""
+def explain_without_packages(target):
+    """Explains the plan of `large_product`, in a process that cannot see sycl-tla."""
     script = (
         "import sys; sys.path = [each for each in sys.path if 'sycl-tla' not in each];"
-        "import tilewright as tw; x = tw.Spec((4096, 4096), 'bf16');"
-        "print(tw.plan(x, x, target='pvc').explain())"
+        "import tilewright as tw;"
+        "a, b = tw.Spec((1280, 1024), 'f16', 'col'), tw.Spec((1024, 1024), 'f16');"
+        f"print(tw.plan(a, b, target='{target}').explain())"
     )
     return subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def large_product():
+    """Large enough for a tile that needs 256 registers."""
+    return Planned(Product(1280, 1024, 1024, "f16", "cr"), "sycl:cpu")
 
 
 def test_other_headers_are_named(tmp_path, monkeypatch):
@@ -124,17 +130,24 @@ def check_spirv(spirv, operands):
     assert all(each.startswith((b"__spirv_BuiltIn", b"__builtin_IB_")) for each in imports)
 
 
-@pytest.mark.toolchain("dpcpp")
-def test_ponte_vecchio_kernel_compiles_and_then_needs_no_headers(tmp_path, monkeypatch):
+@pytest.mark.sycl
+@pytest.mark.parametrize("target", ["bmg_g21", pytest.param("pvc", marks=pytest.mark.exhaustive)])
+def test_intel_kernel_compiles_then_needs_no_headers_and_yields_to_simt_if_a_driver_refuses_it(
+    target, tmp_path, monkeypatch, capfd
+):
+    instance = large_product()
     monkeypatch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path / "built"))
     monkeypatch.setattr(tw.settings, "cache_dir", tmp_path / "built")
-    assert "cutlass: its headers are missing: `pip install sycl-tla`" in explain_without_packages()
-    check_spirv(plan("pvc").compile().binary, "bf")
+    assert "cutlass: its headers are missing: `pip install sycl-tla`" in explain_without_packages(target)
+    check_spirv(instance.plan(target=target).compile().binary, "hf")
 
     tw.cache.export_bundle(tmp_path / "bundle")
     monkeypatch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path / "deployed"))
     subprocess.run([sys.executable, "-m", "tilewright", "cache", "import", tmp_path / "bundle"], check=True)
-    assert "cutlass: chosen" in explain_without_packages()
+    assert "cutlass: chosen" in explain_without_packages(target)
+
+    instance.check(target=target)
+    assert "uses the slower simt family" in capfd.readouterr().err
 
 
 @pytest.mark.toolchain("nvrtc")
@@ -176,7 +189,10 @@ def stand_ins(tmp_path_factory):
 @pytest.mark.sycl
 @pytest.mark.parametrize(
     ("dtype", "layouts", "epilogue", "tile_m", "tile_n"),
-    [("bf16", "rc", "mixed", 256, 256), ("f16", "cr", "swiglu", 16, 64)],
+    [
+        ("bf16", "rc", "mixed", 256, 256),
+        pytest.param("f16", "cr", "swiglu", 16, 64, marks=pytest.mark.exhaustive),
+    ],
 )
 def test_intel_kernel_is_right_with_stand_ins_for_its_instructions(
     stand_ins, monkeypatch, dtype, layouts, epilogue, tile_m, tile_n
@@ -197,15 +213,6 @@ def test_intel_kernel_is_right_with_stand_ins_for_its_instructions(
     on_cpu(41, 40, 72, line_multiple=8).check(**where)  # Rows of a or its matrices are off 64 bytes.
     for m in 24, 33:
         on_cpu(m, 40, 64).check(**where)  # Too short or uneven, where M is the contiguous axis.
-
-
-@pytest.mark.sycl
-def test_battlemage_kernel_compiles_and_simt_takes_over_where_a_driver_refuses_it(capfd):
-    instance = Planned(Product(40, 64, 32, "f16", "rc", "gelu"), "sycl:cpu")
-    where = {"target": "bmg_g21", "config": {"tile_m": 256, "tile_n": 256}}
-    check_spirv(instance.plan(**where).compile().binary, "hf")
-    instance.check(**where)
-    assert "uses the slower simt family" in capfd.readouterr().err
 
 
 def gpus():

@@ -10,15 +10,24 @@ pytestmark = pytest.mark.toolchain("dpcpp-nvidia")
 
 HOPPER = {"device": None, "target": "sm_90a", "language": "sycl"}
 TIGHTEST = ("e4m3", "f32")
-# The planner's choice, or for None the configuration with most to hold; and each schedule.
+
+
+def product_case(index, product):
+    """The planner's choice, or for None the configuration with most to hold."""
+    config = None if index % 3 == 2 or product.dtype in TIGHTEST else {}
+    is_first_of_its_type = product is next(
+        each for each in TENSOR_CORE_PRODUCTS if each.dtype == product.dtype
+    )
+    marks = [] if is_first_of_its_type and product.dtype not in ("bf16", "f16") else [pytest.mark.exhaustive]
+    return pytest.param(product, config, id=str(product), marks=marks)
+
+
+# The small cases have each schedule, in the 16-bit types.
 CASES = [
-    *(
-        (product, None if index % 3 == 2 or product.dtype in TIGHTEST else {})
-        for index, product in enumerate(TENSOR_CORE_PRODUCTS)
-    ),
-    *((product, config) for family, product, config in SMALL_CASES if family == "sm90"),
+    *(product_case(index, product) for index, product in enumerate(TENSOR_CORE_PRODUCTS)),
+    *(pytest.param(*case, id=str(case[0])) for family, *case in SMALL_CASES if family == "sm90"),
 ]
-each_case = pytest.mark.parametrize(("product", "config"), CASES, ids=[str(product) for product, _ in CASES])
+each_case = pytest.mark.parametrize(("product", "config"), CASES)
 
 
 def plan_of(instance, config):
