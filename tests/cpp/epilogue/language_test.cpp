@@ -132,10 +132,11 @@ TEST(EpilogueLanguage, StaysInIntegersUntilAFloatEnters) {
   const std::vector bindings{number("n", NumberKind::i32), number("s"), array("q", DType::i8),
                              array("h", DType::f16)};
   for (const char* text : {"", "relu(acc * n + q) - 3", "where(acc > 0, abs(acc), clamp(acc, -5, 5))",
-                           "unused = acc * 0.5; cast(acc, 'i8')"}) {
+                           "unused = acc * 0.5; acc, cast(acc, 'i8')"}) {
     EXPECT_EQ(types_of(text, bindings, DType::i8).front(), DType::i32) << text;
   }
-  for (const char* text : {"acc * 1.0", "acc / 2", "acc * s", "acc + h", "sqrt(acc)", "cast(acc, 'f16')"}) {
+  for (const char* text :
+       {"acc * 1.0", "acc / 2", "acc * s", "acc + h", "sqrt(acc)", "acc, cast(acc, 'f16')"}) {
     EXPECT_EQ(types_of(text, bindings, DType::i8).front(), DType::f32) << text;
   }
   EXPECT_EQ(types_of("", {{.role = Role::scale_a, .name = "", .number = NumberKind::i32}}, DType::i8).front(),
