@@ -11,6 +11,7 @@ namespace tilewright::detail {
 
 namespace nb = nanobind;
 
+void bind_callbacks(nb::module_& module);
 void bind_errors();
 void bind_targets(nb::module_& module);
 void bind_kernels(nb::module_& module);
@@ -82,11 +83,6 @@ inline nb::handle interned(const char* text) { return checked(PyUnicode_InternFr
 template <class... Items>
 nb::object make_dict(Items&&... items) {
   return nb::handle(&PyDict_Type)(std::forward<Items>(items)...);
-}
-
-/// A function of the package's Python half, for what is rare or is easier said there.
-inline nb::object python_function(const char* module, const char* name) {
-  return nb::module_::import_(module).attr(name);
 }
 
 }  // namespace tilewright::detail

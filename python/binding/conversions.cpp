@@ -9,7 +9,7 @@
 namespace tilewright::detail {
 
 std::string mismatch(std::string_view name, nb::handle value, std::string_view expected) {
-  const nb::str description{python_function("tilewright._errors", "describe")(value)};
+  const nb::str description{callbacks.describe(value)};
   return std::string{name}.append(" is ").append(description.c_str()).append("; expected ").append(expected);
 }
 
@@ -48,7 +48,7 @@ std::optional<DType> find_dtype(nb::handle value) {
     return static_cast<DType>(PyLong_AsLong(code));
   }
   PyErr_Clear();
-  const nb::object spelling = python_function("tilewright._arrays", "dtype_name")(value);
+  const nb::object spelling = callbacks.dtype_name(value);
   if (spelling.is_none()) return std::nullopt;
   const DType dtype = parse_dtype(nb::str(spelling).c_str());
   known[value] = static_cast<int>(dtype);
@@ -69,7 +69,7 @@ Device to_device(nb::handle value) {
   }
   if (const std::optional<Queue> queue = find_queue_of_device(value)) return queue->device;
   if (value.type().attr("__module__").equal(nb::str("torch")))
-    return to_device(python_function("tilewright._arrays", "torch_device_name")(value));
+    return to_device(callbacks.torch_device_name(value));
   throw DeviceError(
       mismatch("device", value, R"(a Device, a SYCL queue, or a name such as "cpu" or "cuda:0")"));
 }
@@ -105,8 +105,7 @@ Config to_config(nb::handle value) {
 
 Stream to_stream(nb::handle value) {
   nb::object address = nb::borrow(value);
-  if (!PyLong_CheckExact(value.ptr()))
-    address = python_function("tilewright._arrays", "stream_handle")(value);
+  if (!PyLong_CheckExact(value.ptr())) address = callbacks.stream_handle(value);
   std::uintptr_t handle = 0;
   if (!nb::try_cast(address, handle)) {
     throw DeviceError(mismatch("stream", value,
@@ -117,7 +116,7 @@ Stream to_stream(nb::handle value) {
 
 std::optional<Queue> find_queue(nb::handle value) {
   if (PyLong_CheckExact(value.ptr())) return std::nullopt;
-  const nb::object address = python_function("tilewright._queues", "queue_address")(value);
+  const nb::object address = callbacks.queue_address(value);
   if (address.is_none()) return std::nullopt;
   const Stream stream{reinterpret_cast<void*>(nb::cast<std::uintptr_t>(address))};
   const Device device = [&] {
@@ -129,7 +128,7 @@ std::optional<Queue> find_queue(nb::handle value) {
 
 std::optional<Queue> find_queue_of_device(nb::handle value) {
   if (PyUnicode_Check(value.ptr()) || nb::isinstance<Device>(value)) return std::nullopt;
-  return find_queue(python_function("tilewright._queues", "usual_queue")(value));
+  return find_queue(callbacks.usual_queue(value));
 }
 
 void check_stream(Stream stream, bool is_queue, const Target& target) {

@@ -12,6 +12,7 @@
 #include <tilewright/settings.hpp>
 
 #include "binding.hpp"
+#include "callbacks.hpp"
 
 // From Python's values to the library's. Each takes the argument's name, for the error it throws.
 

@@ -17,7 +17,7 @@ namespace {
 
 template <class... Details>
 void set_error(const char* name, const Error& error, const Details&... details) {
-  const nb::object type = python_function("tilewright._errors", name);
+  const nb::object type = callbacks.error_classes[name];
   PyErr_SetObject(type.ptr(), type(to_python(error.what()), details...).ptr());
 }
 

@@ -10,6 +10,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
 
   module.attr("__version__") = TILEWRIGHT_VERSION;
+  bind_callbacks(module);
   bind_errors();
   bind_targets(module);
   bind_kernels(module);

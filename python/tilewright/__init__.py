@@ -1,6 +1,6 @@
 """A matrix product and the pointwise work after it as one kernel, for SYCL, CUDA and the CPU."""
 
-from . import cache
+from . import _callbacks, cache
 from ._core import (
     Device,
     GroupedPlan,
@@ -73,6 +73,8 @@ from ._functions import (
     where,
 )
 from ._library import Library, load_library
+
+_callbacks.register()
 
 __all__ = [
     "CacheError",

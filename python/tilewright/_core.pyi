@@ -354,6 +354,20 @@ def warm(
     tune: bool = False,
     jobs: int = 0,
 ) -> _WarmReport: ...
+def set_callbacks(
+    *,
+    error_classes: dict[str, type[Exception]],
+    describe: Callable[[Any], str],
+    dtype_name: Callable[[Any], str | None],
+    library_of: Callable[[type], object],
+    queue_address: Callable[[Any], int | None],
+    show_progress: Callable[[str, int, int], None],
+    stream_handle: Callable[[Any], object],
+    torch_device_name: Callable[[Any], str],
+    trace: Callable[[Callable[..., Any], int, dict[str, Any]], str],
+    usual_queue: Callable[[Any], object],
+    with_channels_before_pixels: Callable[[Any], object],
+) -> None: ...
 def read_list(list: _Path, /) -> list[tuple[str, dict[str, Any]]]: ...
 
 @type_check_only

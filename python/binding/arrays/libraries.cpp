@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <forward_list>
 
+#include "callbacks.hpp"
+
 namespace tilewright::detail {
 namespace {
 
@@ -40,7 +42,7 @@ const Library* library_of(nb::handle value) {
   const nb::handle type = value.type();
   auto found = std::ranges::find_if(known, [&](const Library& library) { return library.type.is(type); });
   if (found == known.end()) {
-    known.push_front(describe(value, python_function("tilewright._arrays", "library_of")(type)));
+    known.push_front(describe(value, callbacks.library_of(type)));
     found = known.begin();
   }
   return found->adapter.is(Py_None) ? nullptr : &*found;

@@ -80,8 +80,7 @@ class ProductCall {
   }
 
   [[nodiscard]] nb::object result(nb::object array, const TensorView& view, const Spec& spec) const {
-    if (has_channels_last(spec))
-      return python_function("tilewright._layouts", "with_channels_before_pixels")(array);
+    if (has_channels_last(spec)) return callbacks.with_channels_before_pixels(array);
     return arrays_.result(std::move(array), view);
   }
 

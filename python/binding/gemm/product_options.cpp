@@ -13,7 +13,7 @@ namespace {
 std::string epilogue_text(nb::handle given, nb::handle args, std::size_t weights) {
   nb::object epilogue = nb::borrow(given);
   if (PyCallable_Check(epilogue.ptr()) != 0)
-    epilogue = python_function("tilewright._trace", "trace")(epilogue, weights, args ? args : nb::dict());
+    epilogue = callbacks.trace(epilogue, weights, args ? args : nb::dict());
   return std::string{
       to_text<EpilogueError>(epilogue, "epilogue", "an expression as a string, or a function")};
 }
@@ -62,7 +62,7 @@ Number to_factor(nb::handle value, std::string_view name) {
 
 void show_tuning(TuneProgress progress) {
   const nb::gil_scoped_acquire held;
-  python_function("tilewright._display", "show_progress")("tuning", progress.done, progress.total);
+  callbacks.show_progress("tuning", progress.done, progress.total);
 }
 
 Window::Pair to_pair(nb::handle value, std::string_view name) {

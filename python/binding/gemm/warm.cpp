@@ -16,8 +16,7 @@ using namespace nb::literals;
 
 void show(const WarmProgress& progress) {
   const nb::gil_scoped_acquire held;
-  python_function("tilewright._display", "show_progress")(to_python(progress.activity + ":"), progress.done,
-                                                          progress.total);
+  callbacks.show_progress(to_python(progress.activity + ":"), progress.done, progress.total);
 }
 
 nb::object warm_list(nb::handle list, nb::handle target, nb::handle device, nb::handle tune,
