@@ -25,10 +25,10 @@ struct Axes {
   std::array<int, kernels::max_batch_axes> batch{};  ///< The fastest first.
 };
 
-/// The array as a batch of matrices. `stride` gives the stride of an axis.
+/// An array as a batch of matrices, without its pointer. `stride` gives the stride of an axis.
 template <class Stride>
-[[nodiscard]] kernels::Array place(void* data, const Axes& axes, const Stride& stride) {
-  kernels::Array placed{.data = data,
+[[nodiscard]] kernels::Array place(const Axes& axes, const Stride& stride) {
+  kernels::Array placed{.data = nullptr,
                         .row_stride = axes.row ? stride(*axes.row) : 0,
                         .column_stride = axes.column ? stride(*axes.column) : 0,
                         .batch_strides = {}};
@@ -37,7 +37,7 @@ template <class Stride>
 }
 
 [[nodiscard]] inline kernels::Array place(const BoundArray& array, const Axes& axes) {
-  return place(array.data, axes, [&](int axis) { return stride_from_end(array, axis); });
+  return place(axes, [&](int axis) { return stride_from_end(array, axis); });
 }
 
 /// An operand is never broadcast within a matrix. Its strides are kept even where the extent is 1, so that

@@ -33,8 +33,7 @@ Array place_per_group(const BoundArray& array, const Dims& shape, const Axes& ax
                     array.name, to_string(*array.shape), groups, to_string(shape)));
   }
   const int group_axis = array.shape->size() - 1;
-  Array placed =
-      place(array.data, axes, [&](int axis) { return axis < group_axis ? stride_from_end(array, axis) : 0; });
+  Array placed = place(axes, [&](int axis) { return axis < group_axis ? stride_from_end(array, axis) : 0; });
   placed.batch_strides[0] = stride_from_end(array, group_axis);
   return placed;
 }
@@ -61,7 +60,7 @@ Array place_reduction(const BoundArray& output, const Dims& shape, const Axes& a
                       const Reduction& reduction) {
   const AxisSet reduced = reduced_axes(reduction, shape);
   check_output(output, without(reduced, shape));
-  return place(output.data, axes, [&](int axis) -> std::int64_t {
+  return place(axes, [&](int axis) -> std::int64_t {
     if (axis >= shape.size() || reduced[axis]) return 0;
     const auto dropped_after = static_cast<int>(reduced.count() - (reduced >> axis).count());
     return extent_from_end(shape, axis) <= 1 ? 1 : stride_from_end(output, axis - dropped_after);

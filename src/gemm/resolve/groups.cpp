@@ -22,14 +22,9 @@ void check_groups(const BoundCall& call) {
 }
 
 void cut_into_groups(const BoundCall& call, CallParams& params) {
-  const BoundArray& offsets = *call.index_array(Slot::offsets);
-  params.groups = {.offsets = static_cast<const kernels::i32*>(offsets.data),
-                   .stride = (*offsets.strides)[0],
-                   .first_row = 0,
-                   .zeroes_tail = call.context.has_new_outputs};
   kernels::Sizes& sizes = params.sizes;
   sizes.batch_rank = 1;
-  sizes.batches = sizes.batch_shape[0] = (*offsets.shape)[0];
+  sizes.batches = sizes.batch_shape[0] = (*call.b().shape)[0];
   for (const BoundArray& weight : call.weights()) {
     params.arrays[kernels::first_weight + weight.index].batch_strides[0] =
         stride_from_end(weight, weight_rank(call));

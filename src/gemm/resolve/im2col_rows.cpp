@@ -125,13 +125,13 @@ Axes lay_out_im2col(const BoundCall& call, const Dims& shape, CallParams& params
                   .batches = down * convolution.images,
                   .batch_rank = 2,
                   .batch_shape = {down, convolution.images}};
-  params.arrays[0] = {.data = x.data,
+  params.arrays[0] = {.data = nullptr,
                       .row_stride = 1,
                       .column_stride = w[1] > 1 ? stride_from_end(x, channel) : 1,
                       .batch_strides = {across, across * down}};
   for (std::size_t index = kernels::first_weight; index < call.first_input(); ++index) {
     const BoundArray& weight = call.matrices()[index];
-    params.arrays[index] = {.data = weight.data,
+    params.arrays[index] = {.data = nullptr,
                             .row_stride = k_stride(weight),
                             .column_stride = (*weight.strides)[0],
                             .batch_strides = {}};

@@ -1,6 +1,9 @@
 #include "gemm/resolve/resolved_call.hpp"
 
 #include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <memory>
 
 #include "gemm/resolve/geometry.hpp"
 #include "gemm/resolve/rows.hpp"
@@ -75,11 +78,68 @@ std::int64_t first_at_least(std::span<const std::int64_t> steps, std::int64_t va
   return *std::lower_bound(steps.begin(), steps.end() - 1, value);
 }
 
+/// All that resolving a call reads, besides its signature and its pointers.
+void add_layouts(CallKey& key, const BoundCall& call) {
+  const auto add_array = [&](const BoundArray& array) {
+    key.add(array.alignment, static_cast<std::int16_t>(array.shape->size()), array.slot, array.per_group);
+    for (int axis = 0; axis < array.shape->size(); ++axis)
+      key.add((*array.shape)[axis], (*array.strides)[axis]);
+  };
+  std::ranges::for_each(call.arrays(), add_array);
+  if (call.unread_c()) add_array(*call.unread_c());
+  if (call.a_rows() != RowSource::im2col) return;
+  const Window& window = call.window();
+  key.add(window.stride, window.padding, window.dilation, window.padding_after.value_or(window.padding));
+}
+
+/// All but the numbers, and the entries that the call does not use.
+void copy_layout(const CallParams& from, const BoundCall& call, CallParams& to) {
+  std::memcpy(&to, &from, offsetof(CallParams, scalars));
+  std::copy_n(from.arrays, call.matrices().size(), to.arrays);
+}
+
 }  // namespace
 
 ResolvedCall::ResolvedCall(const BoundCall& bound, const CallSignature& signature)
     : bound_(&bound), signature_(&signature) {
-  const std::span reductions{signature.epilogue.reductions};
+  struct Entry {
+    CallKey key;
+    CallParams params;
+    Layout layout;
+  };
+  struct Recent {
+    CallKey key;
+    std::array<Entry, 61> entries;  // A key has one place, so a new layout costs no search.
+  };
+  thread_local const auto recent = std::make_unique_for_overwrite<Recent>();
+  CallKey& key = recent->key;
+  key.clear();
+  key.add(signature.id);
+  add_layouts(key, bound);
+  Entry& entry = recent->entries[CallKey::Hash{}(key) % recent->entries.size()];
+  if (entry.key == key) {
+    copy_layout(entry.params, bound, params_);
+    layout_ = entry.layout;
+  } else {
+    resolve();
+    entry.key = key;
+    copy_layout(params_, bound, entry.params);
+    entry.layout = layout_;
+  }
+
+  kernels::Array* array = params_.arrays;
+  for (const BoundArray& matrix : bound.matrices()) (array++)->data = matrix.data;
+  if (const BoundArray* offsets = bound.index_array(Slot::offsets)) {
+    params_.groups = {.offsets = static_cast<const kernels::i32*>(offsets->data),
+                      .stride = (*offsets->strides)[0],
+                      .first_row = 0,
+                      .zeroes_tail = bound.context.has_new_outputs};
+  }
+}
+
+void ResolvedCall::resolve() {
+  const BoundCall& bound = *bound_;
+  const std::span reductions{signature_->epilogue.reductions};
   lay_out(bound, reductions, params_);
 
   const auto first_that_holds = [](const auto& seen_as) {
@@ -87,11 +147,11 @@ ResolvedCall::ResolvedCall(const BoundCall& bound, const CallSignature& signatur
     if (const std::optional<Operand> operand = seen_as(Major::mn)) return *operand;
     return seen_as(Major::strided).value_or(Operand{});
   };
-  a_ = first_that_holds([&](Major major) { return operand_as(0, major); });
-  b_ = first_that_holds([&](Major major) { return weights_as(major); });
+  layout_.a = first_that_holds([&](Major major) { return operand_as(0, major); });
+  layout_.b = first_that_holds([&](Major major) { return weights_as(major); });
 
   std::size_t index = bound.first_input();
-  ArrayAccess* access = accesses_.data();
+  ArrayAccess* access = layout_.accesses.data();
   for (const BoundArray& input : bound.inputs()) {
     // With one row, an (M, N) array looks like a (1, N) one. Its slot and rank say which it is.
     const int rank = input.shape->size() - (input.per_group ? 1 : 0);
@@ -102,7 +162,7 @@ ResolvedCall::ResolvedCall(const BoundCall& bound, const CallSignature& signatur
   for (const BoundArray& output : bound.outputs()) {
     const Fold fold = reductions[output.index].fold;
     *access++ = fold == Fold::none ? access_of(index, true, true) : partials_of(index, fold);
-    reduces_ = reduces_ || fold != Fold::none;
+    layout_.reduces = layout_.reduces || fold != Fold::none;
     ++index;
   }
 }
@@ -110,7 +170,7 @@ ResolvedCall::ResolvedCall(const BoundCall& bound, const CallSignature& signatur
 void ResolvedCall::add_traits(CallKey& key) const {
   const RowSource a_rows = bound_->a_rows();
   const bool grouped = bound_->ragged() != Ragged::none;
-  key.add(a_, b_, canonical_rows(sizes().m, a_rows), sizes().n, sizes().k,
+  key.add(a(), b(), canonical_rows(sizes().m, a_rows), sizes().n, sizes().k,
           grouped ? sizes().batches : canonical_batches(sizes().batches), sizes().batch_rank);
   for (const ArrayAccess& access : accesses()) key.add(access);
   if (a_rows == RowSource::im2col) key.add(filter_of(*bound_));

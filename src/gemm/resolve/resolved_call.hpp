@@ -10,19 +10,20 @@ namespace tilewright::detail {
 /// A call whose shapes are checked: the values that its kernel receives, and the traits that select it.
 class ResolvedCall {
  public:
-  /// Refers to both. Throws ShapeError.
+  /// Refers to both. A thread remembers the layouts that it met last, so a repeated call skips the work.
+  /// Throws ShapeError.
   ResolvedCall(const BoundCall& bound, const CallSignature& signature);
 
   [[nodiscard]] const BoundCall& bound() const { return *bound_; }
   [[nodiscard]] const CallSignature& signature() const { return *signature_; }
   [[nodiscard]] const kernels::Sizes& sizes() const { return params_.sizes; }
   [[nodiscard]] bool empty() const { return sizes().m == 0 || sizes().n == 0 || sizes().batches == 0; }
-  [[nodiscard]] bool reduces() const { return reduces_; }
-  [[nodiscard]] const Operand& a() const { return a_; }
-  [[nodiscard]] const Operand& b() const { return b_; }
+  [[nodiscard]] bool reduces() const { return layout_.reduces; }
+  [[nodiscard]] const Operand& a() const { return layout_.a; }
+  [[nodiscard]] const Operand& b() const { return layout_.b; }
   /// The epilogue's inputs, then its outputs.
   [[nodiscard]] std::span<const ArrayAccess> accesses() const {
-    return std::span{accesses_}.first(bound_->matrices().size() - bound_->first_input());
+    return std::span{layout_.accesses}.first(bound_->matrices().size() - bound_->first_input());
   }
 
   /// Adds all that the choice of a kernel depends on, besides the signature and the device.
@@ -41,6 +42,14 @@ class ResolvedCall {
   [[nodiscard]] const CallParams& params_for(const KernelTraits& traits);
 
  private:
+  struct Layout {
+    Operand a;
+    Operand b;
+    bool reduces = false;
+    std::array<ArrayAccess, kernels::max_arrays> accesses;
+  };
+
+  void resolve();
   [[nodiscard]] std::optional<Operand> operand_as(std::size_t index, Major major) const;
   [[nodiscard]] std::optional<Operand> weights_as(Major major) const;
   [[nodiscard]] std::optional<Operand> image_as(Major major) const;
@@ -50,10 +59,7 @@ class ResolvedCall {
   const BoundCall* bound_;
   const CallSignature* signature_;
   CallParams params_;  // Only the part in use is initialised.
-  Operand a_;
-  Operand b_;
-  bool reduces_ = false;
-  std::array<ArrayAccess, kernels::max_arrays> accesses_;
+  Layout layout_;
 };
 
 /// The largest M of `m`'s class, which stands for the whole class.
