@@ -299,8 +299,8 @@ class _Options(TypedDict, total=False):
     config: dict[str, int] | None
     language: str | None
 
-# What each keyword of a product's description takes: "value" (a number or an array), "values" (one, or one for
-# each weight), "named values" (a dict of them) or "flag" (anything else that can change the kernel).
+# What each keyword of a product's description takes: "value" (a number or an array), "values" (one, or one
+# for each weight), "named values" (a dict of them) or "flag" (anything else that can change the kernel).
 KEYWORDS: dict[str, str]
 
 # `gemm`, `grouped_gemm` and `conv2d` as they are when nothing in torch is watching.

@@ -7,7 +7,7 @@ LIST is a file that a run wrote under TILEWRIGHT_RECORD, or a CSV or TSV such as
 
 Only m, n and k are needed. The layout is nn for a @ b (the default), tn for a @ w.T, nt for a.T @ b, or tt.
 An argument is a number, or a shape (n, 1xn, mx1, mxn, 1x1, scalar) with an optional type, as in n:f32.
-Other columns: weights, groups, c, alpha, beta, scale_a, scale_b, out_dtype, tf32, batch_invariant.
+Other columns are weights, groups, and gemm's keywords such as c, alpha, out_dtype and tf32.
 
 With no target or device, a record is warmed for where it was made, and a list for cuda:0, or else cpu.
 """
