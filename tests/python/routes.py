@@ -19,15 +19,20 @@ class Route:
         product.on(self.device).check(family=self.family, **overrides)
 
 
-def routes(*, without=()):
-    """Gives a test the argument `route`."""
+def routes(*, without=(), sweep=False):
+    """Gives a test the argument `route`. In a `sweep`, the host stands for the `cpu` family's SYCL build."""
     marks = {"cpu": [], "sycl:cpu": [pytest.mark.sycl], "cuda:0": [pytest.mark.gpu]}
     pairs = [("cpu", "cpu"), ("cpu", "sycl:cpu"), ("simt", "sycl:cpu")]
     pairs += [(family, "cuda:0") for family in ("simt", "sm80", "sm90")]
+    spared = {("cpu", "sycl:cpu"): [pytest.mark.exhaustive]} if sweep else {}
     return pytest.mark.parametrize(
         "route",
         [
-            pytest.param(Route(family, device), id=f"{family}-{device}", marks=marks[device])
+            pytest.param(
+                Route(family, device),
+                id=f"{family}-{device}",
+                marks=marks[device] + spared.get((family, device), []),
+            )
             for family, device in pairs
             if family not in without
         ],

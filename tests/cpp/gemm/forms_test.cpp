@@ -87,5 +87,18 @@ TEST(Reductions, OverBatchesFitTheWorkspaceOfAPlanForOneRow) {
   EXPECT_EQ(sums, Floats(m * n, batches));
 }
 
+TEST(Reductions, InSlicesFitAWorkspaceOfBoundedSize) {
+  constexpr std::int64_t batches = 128;
+  constexpr std::int64_t m = 512;
+  const Floats ones(batches * m, 1);
+  Floats sums(m * m);
+  const Plan planned =
+      plan({{batches, m, 1}, DType::f32}, Spec{{1, m}, DType::f32}, {.epilogue = "sum(acc, axis=0)"});
+  EXPECT_LT(planned.workspace_bytes(1'000'000), 128'000'000U);
+  std::vector<std::byte> scratch(planned.workspace_bytes(m));
+  planned(view(ones, {batches, m, 1}), view(ones, {1, m}), view(sums, {m, m}), {.workspace = scratch});
+  EXPECT_EQ(sums, Floats(m * m, batches));
+}
+
 }  // namespace
 }  // namespace tilewright

@@ -9,7 +9,7 @@ import tilewright as tw
 UNEVEN = (0, 130, 1, 0, 257, 47, 0)
 
 
-@routes()
+@routes(sweep=True)
 @pytest.mark.parametrize(
     "product",
     [
@@ -31,7 +31,7 @@ def test_no_alignment_is_assumed_where_groups_start_within_a_column(dtype, eleme
     assert f"a_alignment = {element_bytes};" in planned.source
 
 
-@pytest.mark.parametrize("layouts", ["rc", "rr", "cr"])
+@pytest.mark.parametrize("layouts", ["rc", "cr", pytest.param("rr", marks=pytest.mark.exhaustive)])
 def test_one_large_group_among_many_small(layouts):
     Grouped(1200, 70, 2100, "f32", layouts, "gelu", sizes=(1000, *[1] * 199)).on("cpu").check()
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from products import memory_of, small_integers
+from routes import routes
 
 import tilewright as tw
 
@@ -32,6 +33,45 @@ def test_the_epilogue_sees_alpha_and_beta(device, where):
 def test_c_is_not_read_when_beta_is_zero(device, where):
     ones = torch.ones(8, 8, **where)
     assert is_all(tw.gemm(ones, ones, c=torch.full((8, 8), torch.nan, **where), beta=0, device=device), 8)
+
+
+@routes(sweep=True)
+def test_the_operands_are_not_read_when_alpha_is_zero(route):
+    nans, c = torch.full((40, 64), torch.nan, **route.arrays), torch.ones(40, 40, **route.arrays)
+    assert tw.gemm(nans, nans.T, c=c, alpha=2, **route.keywords).isnan().all()
+    compiles = tw.stats()["compiles"]
+    assert is_all(tw.gemm(nans, nans.T, c=c, alpha=0, beta=3, **route.keywords), 3)
+    assert is_all(tw.plan(nans, nans.T, c=c, alpha=-0.0, **route.keywords)(nans, nans.T, c=c), 1)
+    assert tw.stats()["compiles"] == compiles or route.family == "sm90"
+
+
+def test_nor_are_those_of_groups_or_convolutions(device, where):
+    nans = torch.full((2, 8, 8, 8), torch.nan, **where).contiguous(memory_format=torch.channels_last)
+    offsets = torch.tensor([3, 8], dtype=torch.int32, device=nans.device)
+    assert is_all(tw.grouped_gemm(nans[0, :, 0].T, nans[:, :, 0].mT, offsets, alpha=0, device=device), 0)
+    assert is_all(tw.conv2d(nans, nans, padding=1, alpha=0, device=device), 0)
+
+
+def test_a_repeated_layout_is_still_checked_and_takes_its_own_arrays():
+    for value in 1, 2:
+        a, c = np.full((5, 5), value, "f4"), np.ones((5, 5), "f4")
+        assert (tw.gemm(a, a, c=c, beta=0) == 5 * value**2).all()
+    with pytest.raises(tw.ShapeError, match="c has shape"):
+        tw.gemm(a, a, c=c[:4], beta=0)
+
+
+def test_the_order_of_args_makes_no_other_kernel():
+    a, values = (
+        np.ones((4, 4), "f4"),
+        {"z": np.arange(4, dtype="f4"), "s": 2.0, "b": np.ones((4, 1), "f4"), "t": 3.0},
+    )
+    epilogue = "acc * s + z * t - b"
+    orders = [values, dict(reversed(values.items()))]
+    assert len({tw.plan(a, a, epilogue=epilogue, args=args).source for args in orders}) == 1
+    plan = tw.plan(a, a, epilogue=epilogue, args=values)
+    for args in orders:
+        assert (tw.gemm(a, a, epilogue=epilogue, args=args) == [7, 10, 13, 16]).all()
+        assert (plan(a, a, args=args) == [7, 10, 13, 16]).all()
 
 
 def test_outputs_do_not_disturb_each_other(device, where):
@@ -65,17 +105,16 @@ def test_bits_do_not_depend_on_earlier_calls(device, where):
     assert torch.equal(tw.gemm(a[:300], b, device=device), first)
 
 
-def test_bits_are_the_same_in_a_new_process(device, where):
+def test_bits_are_the_same_in_a_new_process(device):
+    dtype = "f2" if device.startswith("cuda") else "f4"
     script = f"""
-import torch, tilewright as tw
-torch.manual_seed(0)
-a, b = torch.randn(500, 520, **{where!r}), torch.randn(520, 264, **{where!r})
-print(tw.gemm(a[:300], b, out_dtype="f32", device={device!r}).view(torch.int32).sum().item())
+import numpy as np, tilewright as tw
+a, b = (np.random.default_rng(0).normal(size=shape).astype({dtype!r}) for shape in [(500, 520), (520, 264)])
+print(tw.gemm(a[:300], b, out_dtype="f32", device={device!r}).view("i4").sum())
 """
-    torch.manual_seed(0)
-    a, b = torch.randn(500, 520, **where), torch.randn(520, 264, **where)
+    a, b = (np.random.default_rng(0).normal(size=shape).astype(dtype) for shape in [(500, 520), (520, 264)])
     tw.gemm(a, b, out_dtype="f32", device=device)
-    bits = tw.gemm(a[:300], b, out_dtype="f32", device=device).view(torch.int32).sum().item()
+    bits = tw.gemm(a[:300], b, out_dtype="f32", device=device).view("i4").sum()
     assert int(subprocess.check_output([sys.executable, "-c", script])) == bits
 
 

@@ -1,5 +1,8 @@
 """What a plan holds fixed between its calls, and what it lets change."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -62,3 +65,35 @@ def test_c_is_not_needed_when_beta_is_zero():
 def test_a_language_that_the_device_does_not_take():
     with pytest.raises(tw.OptionError, match=r"language is cuda; expected c\+\+"):
         tw.plan(LARGEST, LARGEST.T, language="cuda")
+
+
+def test_a_call_brings_the_planned_arrays_and_no_others():
+    a = np.ones((4, 4), "f4")
+    plan = tw.plan(a, a, epilogue="acc * s + bias", args={"s": 2.0, "bias": a[0]})
+    for keywords, message in [
+        ({}, "bias is missing"),
+        ({"args": {"bias": a[0], "t": 1}}, "t was given"),
+        ({"args": {"bias": a[0]}, "scale_a": 2}, "scale_a was given"),
+    ]:
+        with pytest.raises(tw.OptionError, match=message):
+            plan(a, a, **keywords)
+    with pytest.raises(tw.DTypeError, match="s is of another kind"):
+        plan(a, a, args={"bias": a[0], "s": a[0]})
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_plans_and_specs_are_copied(duplicate):
+    a, w = tw.Spec((64, 32), "bf16", alignment=4), tw.Spec((2, 32, 16), "bf16", "col")
+    assert duplicate(w) == w
+    elsewhere = {"target": tw.Target("sm_90a", compute_units=7), "out_dtype": "f32", "batch_invariant": True}
+    for plan in [
+        tw.plan(a, (w, w), epilogue="acc0 * acc1", scale_b=(2.0, tw.Spec((16,), "f32")), **elsewhere),
+        tw.plan_grouped(a, w, tw.Spec((2,), "i32"), c=tw.per_group(tw.Spec((2, 16), "f32")), **elsewhere),
+        tw.plan_conv2d(w, tw.Spec((4, 2, 2, 2), "bf16"), padding="same", dilation=(1, 3), family="cpu"),
+    ]:
+        copied = duplicate(plan)
+        assert (type(copied), copied.source, copied.explain()) == (type(plan), plan.source, plan.explain())
+
+    ones = np.ones((4, 4), "f4")
+    plan = tw.plan(ones, ones, alpha=3, epilogue="acc * s + bias", args={"s": 2.0, "bias": ones[0]})
+    assert (duplicate(plan)(ones[:3], ones, args={"bias": ones[0]}) == 25).all()

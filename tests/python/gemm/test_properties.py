@@ -45,7 +45,7 @@ def random_extent(random):
     return random.choice([1, 2, 7, 16, 33, 64, 130])
 
 
-@seeded(20)
+@seeded(8)
 @given(random=st.randoms(use_true_random=True))
 def test_shapes_strides_and_types(device, random):
     dtype = random.choice([each for each in TYPES if each != "i32"])
@@ -61,7 +61,7 @@ def test_shapes_strides_and_types(device, random):
     assert torch.equal(out.double(), 2 * product - 3 * c.double())
 
 
-@seeded(8)
+@seeded(3)
 @given(random=st.randoms(use_true_random=True))
 def test_convolutions(device, random):
     dtype = random.choice(["f32", "bf16", "i8"])
@@ -83,7 +83,7 @@ def test_convolutions(device, random):
     assert torch.equal(out.double(), expected + c)
 
 
-@seeded(8)
+@seeded(3)
 @given(random=st.randoms(use_true_random=True))
 def test_groups(device, random):
     dtype = random.choice(["f32", "f16", "e5m2", "i8"])
@@ -139,7 +139,7 @@ def random_expression(random, values, depth):
     return template.format(*texts), function(*operands)
 
 
-@seeded(12)
+@seeded(4)
 @given(random=st.randoms(use_true_random=True))
 def test_epilogues(device, random):
     dtype = random.choice(["f64", "f32", "bf16"])

@@ -1,9 +1,11 @@
+import shutil
 import subprocess
 import sys
 
 import pytest
 import torch
-from products import memory_of
+from machines import PRELUDE, Machine
+from products import memory_of, small_integers
 
 import tilewright as tw
 
@@ -18,20 +20,21 @@ def tunable(device):
 
 def test_tuning_leaves_no_trace_and_is_remembered(device, tunable):
     where = {"device": memory_of(device), "dtype": torch.bfloat16}
-    a, b, c = torch.ones(200, 16, **where), torch.ones(16, 136, **where), torch.ones(200, 136, **where)
+    a, b, c = (small_integers(*shape, **where) for shape in [(200, 16), (16, 136), (200, 136)])
+    expected = a @ b + c
     untuned = tw.plan(a, b, c=c, **tunable)
     if len(untuned.configs) == 1:
         pytest.skip("there is nothing to choose from")
     assert "tuned" not in untuned.explain()
     tw.gemm(a, b, c=c, out=c, tune=True, **tunable)
-    assert bool((c == 17).all())
+    assert torch.equal(c, expected)
     winner = tw.plan(a, b, c=c, **tunable)
     assert "tuned" in winner.explain()
 
     # Another M of the class, in another process: one launch, so nothing was timed.
     script = f"""
-import torch, tilewright as tw
-a, b, c = (torch.ones(shape, **{where}) for shape in [(180, 16), (16, 136), (180, 136)])
+import ml_dtypes, numpy as np, tilewright as tw
+a, b, c = (np.ones(shape, ml_dtypes.bfloat16) for shape in [(180, 16), (16, 136), (180, 136)])
 tw.gemm(a, b, c=c, out=c, tune=True, **{tunable})
 print(tw.stats()["compiles"], tw.stats()["launches"], tw.plan(a, b, c=c, **{tunable}).config)
 """
@@ -47,3 +50,28 @@ peak_kb = int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])
 print(out.sum(), peak_kb < 500_000)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "8192.0 True\n"
+
+
+def test_a_kernel_with_a_wrong_result_cannot_win(tmp_path):
+    default = tw.plan(tw.Spec((40, 32), "f32"), tw.Spec((32, 24), "f32"))
+    if len(default.configs) == 1:
+        pytest.skip("there is nothing to choose from")
+    # A faulty compiler, which makes every other configuration negate its result.
+    compiler = tmp_path / "c++"
+    compiler.write_text(f"""#!/bin/sh
+for file; do
+  case $file in *.cpp) grep -q 'vector_bytes = {default.config["vector_bytes"]};' "$file" ||
+    sed -i 's/output.0. = /&-/' "$file";; esac
+done
+exec {shutil.which("c++")} "$@"
+""")
+    compiler.chmod(0o755)
+    program = """
+a, b = (np.random.default_rng(0).integers(-3, 4, shape).astype("f4") for shape in [(40, 32), (32, 24)])
+assert (tw.gemm(a, b, tune=True) == a @ b).all()
+print(tw.plan(a, b).config)
+"""
+    process = Machine(tmp_path / "cache", TILEWRIGHT_CXX=str(compiler)).start("-c", PRELUDE + program)
+    output, warnings = process.communicate()
+    assert warnings.count("its result differs") == len(default.configs) - 1, warnings
+    assert output == f"{default.config}\n"
