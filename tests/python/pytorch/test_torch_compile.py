@@ -249,8 +249,11 @@ found = [counters["tilewright"]["races"], counters["inductor"]["fxgraph_cache_hi
 """
 
 
-def test_a_second_process_compiles_and_times_nothing(rigged):
+def test_a_second_process_compiles_and_times_nothing(rigged, monkeypatch, tmp_path):
     """The program finds the back end by its name alone, and `tw.torch` with no import."""
+    monkeypatch.setenv(
+        "TORCHINDUCTOR_CACHE_DIR", str(tmp_path)
+    )  # Other tests retire the shared one's graphs.
     torch.compiler.reset()
     counters.clear()
     rigged += [2, 0.5, 2]

@@ -154,6 +154,10 @@ def test_gradients_of_vectors_and_batches(a, b):
     torch.testing.assert_close(*(torch.autograd.grad(y, (a, b), gradient) for y in (gemm(a, b), a @ b)))
 
 
+def test_vmap_over_nothing():
+    assert torch.vmap(gemm, (0, None))(leaf(0, M, K), leaf(K, N)).shape == (0, M, N)
+
+
 def test_a_c_that_is_not_read_spoils_no_gradient():
     a, c = leaf(M, K), torch.full((M, N), torch.nan, dtype=torch.float64)
     gemm(a, leaf(K, N), c=c, beta=0, epilogue="tanh(acc)").sum().backward()

@@ -22,12 +22,10 @@ from ..ops._recipe import join, parse
 from ._kernel import allows_tf32
 from ._nodes import Barriers, UnsupportedError, hint, hints, is_tensor, operation_name, tensor
 from ._products import first_operand, is_product
-from ._race import Race, graph_generation
+from ._race import Race, graph_generation, retire_graphs
 from ._report import Entry, record
 from ._rewrite import Excerpt, recipe_of, replace
 from ._search import Candidate, candidates
-
-_CACHED = "Once that is mended, clear Inductor's cache, which keeps the graph as it is now."
 
 
 @functools.cache
@@ -48,8 +46,8 @@ class FuseProducts(CustomGraphPass):
     def uuid(self) -> Any:
         """Part of the key of Inductor's cache; None turns that off."""
         others = [each.uuid() if isinstance(each, CustomGraphPass) else None for each in self.earlier]
-        generation = "" if self.force else graph_generation()
-        return None if None in others else (_version(), generation, self.force, self.cpu_device, *others)
+        ours = _version(), graph_generation(), self.force, self.cpu_device
+        return None if None in others else (*ours, *others)
 
     def __call__(self, graph: Graph) -> None:
         for earlier in self.earlier:
@@ -117,7 +115,8 @@ class FuseProducts(CustomGraphPass):
         except (Error, torch.OutOfMemoryError) as error:
             reason = str(error).partition("\n")[0]
             if isinstance(error, RuntimeError | OSError):  # A fault of the machine, not of the product.
-                warnings.warn(f"tilewright leaves products to Inductor: {reason}. {_CACHED}", stacklevel=1)
+                warnings.warn(f"tilewright leaves products to Inductor: {reason}", stacklevel=1)
+                retire_graphs()
             return entry(reason=reason)
         rival = "Inductor" if candidate.rival is candidate.region else "Inductor's bare product"
         reason = f"{'won' if won else 'no clear win'}, {ours:.1f} us against {theirs:.1f} us for {rival}"

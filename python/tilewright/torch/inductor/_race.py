@@ -76,10 +76,15 @@ def _folder() -> Path:
 
 
 def graph_generation() -> str:
-    """Part of the key of Inductor's cached graphs. It changes when a graph has been built on a noisy race."""
+    """Part of the key of Inductor's cached graphs."""
     with contextlib.suppress(OSError):
         return (_folder() / "generation").read_text()
     return ""
+
+
+def retire_graphs() -> None:
+    """Keeps later processes from the graph being compiled, which Inductor will store in any case."""
+    write_atomic(str(_folder() / "generation"), os.urandom(8).hex(), make_dirs=True)
 
 
 # They last as long as the process, so that identical layers still race once.
@@ -122,7 +127,7 @@ class Race:
                     write_atomic(str(self.path), json.dumps(verdict._asdict()))
         if verdict.is_noisy:
             _noisy_verdicts[self.path] = verdict
-            write_atomic(str(_folder() / "generation"), os.urandom(8).hex())
+            retire_graphs()
         return verdict
 
     def _run(self) -> Verdict:

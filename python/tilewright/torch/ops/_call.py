@@ -38,9 +38,7 @@ class Call:
         return torch.float64 if self.a.dtype == torch.float64 else torch.float32
 
     def product_shape(self) -> tuple[Any, ...]:
-        return tuple(
-            torch.broadcast_shapes(*(self.form.shape(self.a, b, self.keywords) for b in self.weights))
-        )
+        return self.form.shape(self.a, self.weights[0], self.keywords)
 
     def outputs_from(self, products: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         """Everything after `a @ b`, with torch's operators. Each output is of the type `real`, or int64."""
@@ -78,7 +76,7 @@ class _GroupedRows:
 
     def __init__(self, offsets: torch.Tensor, rows: Any, device: torch.device) -> None:
         self._row = torch.arange(rows, device=device)
-        group = (self._row[:, None] >= group_ends(offsets, rows)).sum(1)
+        group = torch.searchsorted(group_ends(offsets, rows).long(), self._row, right=True)
         self.in_a_group = (group < offsets.shape[0])[:, None]
         self._group = group * self.in_a_group[:, 0]
 

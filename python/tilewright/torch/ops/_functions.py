@@ -61,8 +61,9 @@ def run_operator(function: str, a: Any, b: Any, keywords: dict[str, Any], *, aut
     keywords = operands | _as_literals(keywords, len(weights))
     arrays, numbers, recipe = split(keywords)
     if numbers and torch.jit.is_tracing():  # It cannot record a list of numbers.
+        types = [torch.float64 if isinstance(each, float) else torch.int64 for each in numbers]
         scalars = [
-            torch.tensor(each, dtype=torch.float64 if isinstance(each, float) else None) for each in numbers
+            torch.full((), x, dtype=dtype, device="cpu") for x, dtype in zip(numbers, types, strict=True)
         ]
         arrays, numbers, recipe = split(join(arrays, scalars, recipe))
     outputs = OPERATORS[function](arrays, numbers or None, recipe)

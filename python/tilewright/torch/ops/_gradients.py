@@ -75,12 +75,12 @@ def _product_for(call: Call, a: Tensor, b: Tensor, *, factors_vary: bool) -> Ten
 
 def _dual_product(call: Call, weight: Tensor) -> Tensor:
     (a, of_a), (b, of_b) = forward_ad.unpack_dual(call.a), forward_ad.unpack_dual(weight)
-    product = _product(call, a, b).expand(call.product_shape())
+    product = _product(call, a, b)
     terms = [] if of_a is None else [_product(call, of_a.to(a.dtype), b)]
     terms += [] if of_b is None else [_product(call, a, of_b.to(b.dtype))]
     if not terms:
         return product
-    return forward_ad.make_dual(product.contiguous(), sum(terms[1:], terms[0]).expand(product.shape))
+    return forward_ad.make_dual(product, sum(terms[1:], terms[0]))
 
 
 def _pull_back(call: Call, needed: Sequence[bool], gradients: Sequence[Tensor | None]) -> list[Tensor | None]:

@@ -1,6 +1,7 @@
 """Registers an operator for each kind of product. All take what `_recipe.split` gives."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -11,13 +12,13 @@ from . import _gradients
 from ._call import Call
 from ._evaluate import is_integer, torch_dtype
 from ._forms import FORMS, GROUPED_ALONG_K, Form
-from ._plans import run_planned
+from ._plans import plan_of, run_planned
 from ._recipe import map_leaves
 
 Tensor = torch.Tensor
 
 _SCHEMA = "(Tensor[] arrays, Scalar[]? numbers, str recipe) -> Tensor[]"
-_OF_THE_KERNEL = ("device", "family", "config", "language", "tune", "plan")
+_OF_THE_KERNEL = ("device", "family", "config", "language", "tune")
 
 
 def _run(form: Form, *arguments: Any) -> list[Tensor]:
@@ -40,6 +41,8 @@ def _stand_in(value: Any, rank: int = 2) -> Any:
 
 def _output_dtypes(call: Call, rank: int) -> list[torch.dtype]:
     """From the typed graph of a plain product of one element. This also checks the epilogue and the types."""
+    if "plan" in call.keywords:
+        return [torch_dtype(name) for name in plan_of(call.keywords["plan"])._output_types]
     skipped = (*_OF_THE_KERNEL, *call.form.own_keywords)
     keywords = {
         name: map_leaves(_stand_in, each) for name, each in call.keywords.items() if name not in skipped
@@ -80,11 +83,14 @@ def _with_autograd(form: Form, operator: Any, keys: Any, arrays: list[Tensor], *
 def _with_vmap(operator: Any, info: Any, axes: Any, arrays: list[Tensor], *others: Any) -> Any:
     """A launch for each item of the batch."""
 
-    def item(index: int) -> list[Tensor]:
-        return [x if axis is None else x.select(axis, index) for x, axis in zip(arrays, axes[0], strict=True)]
+    def items(x: Tensor, axis: int | None) -> Iterable[Tensor]:
+        if axis is None:
+            return [x] * max(info.batch_size, 1)
+        # An empty batch gets one item of zeros, which shows the outputs' shapes.
+        return x.unbind(axis) or [x.sum(axis, dtype=x.dtype)]
 
-    results = [operator(item(index), *others) for index in range(info.batch_size)]
-    outputs = [torch.stack(each) for each in zip(*results, strict=True)]
+    results = [operator(list(item), *others) for item in zip(*map(items, arrays, axes[0]), strict=True)]
+    outputs = [torch.stack(each)[: info.batch_size] for each in zip(*results, strict=True)]
     return outputs, [0] * len(outputs)
 
 

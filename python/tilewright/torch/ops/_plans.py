@@ -37,11 +37,11 @@ def _is_kept(value: Any) -> bool:
 
 def run_planned(a: Any, weights: Any, plan: str, **keywords: Any) -> Any:
     passed = {name: keywords[name] for name in _TAKEN_BY_A_CALL if name in keywords}
-    return _plan_of(plan)._call_unwatched(a, weights, **passed)
+    return plan_of(plan)._call_unwatched(a, weights, **passed)
 
 
 @functools.lru_cache(1024)
-def _plan_of(text: str) -> Any:
+def plan_of(text: str) -> Any:
     maker, operands, keywords = json.loads(text, object_hook=_from_json)
     return {name: getattr(_core, name) for name in _FUNCTIONS}[maker](*operands, **keywords)
 
