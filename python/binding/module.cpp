@@ -6,7 +6,7 @@
 
 NB_MODULE(_core, module) {
   using namespace tilewright::detail;
-  // Types and names that warm calls compare by address are kept until the process ends.
+  // Types and names that calls compare by address are kept until the process ends.
   nb::set_leak_warnings(false);
 
   module.attr("__version__") = TILEWRIGHT_VERSION;

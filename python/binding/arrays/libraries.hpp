@@ -15,7 +15,7 @@ struct Library {
 
   nb::handle type;
   Kind kind;
-  /// A `tilewright._arrays.Library`, for what a warm call with `out` does not need.
+  /// A `tilewright._arrays.Library`, for what a repeated call with `out` does not need.
   nb::handle adapter;
   /// Also for subclasses of torch's tensor that are read in another way, or not at all.
   bool is_torch = false;

@@ -7,7 +7,7 @@
 namespace tilewright::detail {
 
 /// The flags of torch's tensors and threads that DLPack does not show. They are read through the functions
-/// that torch exports for C++ extensions: through Python, they would take a third of a warm call's host time.
+/// that torch exports for C++ extensions: through Python, they would take a third of a call's host time.
 class TorchState {
  public:
   /// Null if this torch exports other functions, or lays `tensor` out in another way. Python then does the
