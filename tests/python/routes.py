@@ -19,12 +19,12 @@ class Route:
         product.on(self.device).check(family=self.family, **overrides)
 
 
-def routes(*, without=(), sweep=False):
-    """Gives a test the argument `route`. In a `sweep`, the host stands for the `cpu` family's SYCL build."""
+def routes(*, without=(), slow=()):
+    """Gives a test the argument `route`. The routes named in `slow` are left to the exhaustive run."""
     marks = {"cpu": [], "sycl:cpu": [pytest.mark.sycl], "cuda:0": [pytest.mark.gpu]}
     pairs = [("cpu", "cpu"), ("cpu", "sycl:cpu"), ("simt", "sycl:cpu")]
     pairs += [(family, "cuda:0") for family in ("simt", "sm80", "sm90")]
-    spared = {("cpu", "sycl:cpu"): [pytest.mark.exhaustive]} if sweep else {}
+    spared = {tuple(name.split("-")): [pytest.mark.exhaustive] for name in slow}
     return pytest.mark.parametrize(
         "route",
         [

@@ -12,7 +12,7 @@ def bits(results, row):
     return [each[row].view(torch.int32).tolist() for each in results]
 
 
-@routes(sweep=True)
+@routes(slow=["cpu-sycl:cpu"])
 @pytest.mark.parametrize("weights_along_k", [True, False])
 def test_a_row_has_the_same_bits_among_any_others(route, weights_along_k):
     where = route.arrays | {"dtype": torch.bfloat16}

@@ -28,13 +28,13 @@ def test_windows(route, taps, window):
     route.check(Convolution(3, 40, 72, "f16", "rc", "gelu", taps=taps, window=window))
 
 
-@routes(without=["sm80"], sweep=True)
+@routes(without=["sm80"], slow=["cpu-sycl:cpu"])
 @pytest.mark.parametrize("epilogue", ["mixed", "swiglu", "pooled"])
 def test_epilogues(route, epilogue):
     route.check(Convolution(3, 72, 136, "bf16", "rc", epilogue, window={"padding": 1}))
 
 
-@routes(without=["sm80", "sm90"], sweep=True)
+@routes(without=["sm80", "sm90"], slow=["cpu-sycl:cpu"])
 @pytest.mark.parametrize(
     ("dtype", "layouts", "channels", "epilogue"),
     [

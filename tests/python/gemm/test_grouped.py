@@ -9,7 +9,7 @@ import tilewright as tw
 UNEVEN = (0, 130, 1, 0, 257, 47, 0)
 
 
-@routes(sweep=True)
+@routes(slow=["cpu-sycl:cpu"])
 @pytest.mark.parametrize(
     "product",
     [

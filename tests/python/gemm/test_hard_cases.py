@@ -35,7 +35,7 @@ def test_c_is_not_read_when_beta_is_zero(device, where):
     assert is_all(tw.gemm(ones, ones, c=torch.full((8, 8), torch.nan, **where), beta=0, device=device), 8)
 
 
-@routes(sweep=True)
+@routes(slow=["cpu-sycl:cpu"])
 def test_the_operands_are_not_read_when_alpha_is_zero(route):
     nans, c = torch.full((40, 64), torch.nan, **route.arrays), torch.ones(40, 40, **route.arrays)
     assert tw.gemm(nans, nans.T, c=c, alpha=2, **route.keywords).isnan().all()

@@ -41,6 +41,15 @@ def test_a_plan_follows_the_settings(monkeypatch):
     assert plan(one, one) == 0
 
 
+def test_a_plan_takes_a_compiler_that_was_set_since_it_ran(monkeypatch, tmp_path):
+    one = np.ones((1, 1), np.float32)
+    plan = tw.plan(one, one)
+    plan(one, one)
+    monkeypatch.setattr(tw.settings.cpu, "compiler", tmp_path / "missing")
+    with pytest.raises(tw.CompileError, match="missing"):
+        plan(one, one)
+
+
 @pytest.mark.parametrize(("planned", "given"), [(5, 1), (1, 5), (0, 5)])
 def test_few_rows_have_no_layout(planned, given):
     b = torch.randn(16, 4)

@@ -11,8 +11,11 @@ from routes import routes
 
 import tilewright as tw
 
+# The host does the slicing, and products this large take long on the SYCL CPU device.
+SYCL = ["cpu-sycl:cpu", "simt-sycl:cpu"]
 
-@routes(sweep=True)
+
+@routes(slow=SYCL)
 def test_reductions_over_every_axis_at_once(route):
     a, b = small_integers(3, 300, 8, **route.arrays), small_integers(3, 8, 30_008, **route.arrays)
     bias = small_integers(300, 1, **route.arrays)
@@ -23,7 +26,7 @@ def test_reductions_over_every_axis_at_once(route):
         assert torch.equal(result, expected)
 
 
-@routes(sweep=True)
+@routes(slow=SYCL)
 def test_groups(route):
     a = small_integers(600, 8, **route.arrays)
     weights = small_integers(1, 8, 30_000, **route.arrays).expand(1000, 8, 30_000)
@@ -38,7 +41,7 @@ def test_groups(route):
     assert torch.equal(peaks, torch.cat([y.amax(1), y.new_zeros(50)]))
 
 
-@routes(without=["sm80"], sweep=True)
+@routes(without=["sm80"], slow=SYCL)
 @pytest.mark.parametrize("shape", [(40, 8, 100, 100), (2, 8, 500, 400)], ids=["images", "pixels"])
 def test_convolutions(route, shape):
     x = small_integers(*shape, **route.arrays).contiguous(memory_format=torch.channels_last)
