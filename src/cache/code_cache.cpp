@@ -48,7 +48,7 @@ std::string name_prefix(std::string_view program, std::string_view compiler) {
 
 std::string name_of(const Entry& variant) {
   Entry inputs = Entry{}.add("header", variant.files("header")).add("system", variant.files("system-header"));
-  inputs.add("input", variant.files("input")).add("system-input", variant.files("system-input"));
+  for (const char* label : {"input", "system-input", "folder"}) inputs.add(label, variant.files(label));
   return name_prefix(variant.value("program"), variant.value("compiler")) + "-" +
          short_digest(inputs.digest());
 }

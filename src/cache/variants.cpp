@@ -131,7 +131,7 @@ Entry describe_variant(Entry request, std::string_view program_key, const Job& j
   request.add("program", program_key);
   request.add("header", used.headers).add("system-header", used.system_headers);
   request.add("lists-inputs", "1").add("input", used.inputs).add("system-input", used.system_inputs);
-  request.add("stamp", used.stamps);
+  request.add("stamp", used.stamps).add("folder", used.folders);
   request.add("reached-embedded", job.includes.embedded());
   request.add("log", binary.log).add("binary", binary.bytes);
   return request;
@@ -145,6 +145,10 @@ Verdict assess(const Entry& variant, const Job& job, const std::optional<Install
     const auto known = scanned.find(name);
     compare_input("header", name, then,
                   known != scanned.end() ? known->second : header_state(name, job.search_path), verdict);
+  }
+  for (const auto& [folder, unused] : variant.files("folder")) {
+    if (std::ranges::count(job.search_path, std::filesystem::path{folder}, &HeaderFolder::path) == 0)
+      verdict.unchecked.push_back(fmt::format("the binary names the folder {}", folder));
   }
   const Digests stamps = variant.files("stamp");
   compare_inputs("input", variant.files("input"), stamps, verdict);

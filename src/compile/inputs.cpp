@@ -1,11 +1,14 @@
 #include "compile/inputs.hpp"
 
+#include <ar.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cctype>
+#include <cstddef>
+#include <cstdlib>
 #include <map>
 
 #include <fmt/format.h>
@@ -157,6 +160,19 @@ bool changed_since(const fs::path& file, WallClock::time_point time) {
   // A time in the future says only that some clock is wrong.
   return stat(file.c_str(), &status) == 0 && change_time(status) > time &&
          change_time(status) <= WallClock::now();
+}
+
+std::vector<fs::path> thin_archive_members(const fs::path& archive) {
+  if (!first_bytes(archive).starts_with("!<thin>")) return {};
+  // The member called "//" is the table of names, each of which ends in "/\n".
+  const std::string text = read_file(archive).value_or("");
+  const std::size_t header = text.find("//              ");
+  if (header == std::string::npos || header + sizeof(ar_hdr) > text.size()) return {};
+  const std::size_t size = std::strtoul(&text[header + offsetof(ar_hdr, ar_size)], nullptr, 10);
+  std::vector<fs::path> members;
+  for (const std::string& line : split(text.substr(header + sizeof(ar_hdr), size), "\n"))
+    members.push_back(archive.parent_path() / line.substr(0, line.size() - 1));
+  return members;
 }
 
 void add_wrapped_inputs(const fs::path& program, Digests& inputs) {  // NOLINT(misc-no-recursion)

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "compile/includes.hpp"
 
@@ -28,6 +29,9 @@ namespace tilewright::detail {
 
 [[nodiscard]] bool changed_since(const std::filesystem::path& file,
                                  std::chrono::system_clock::time_point time);
+
+/// The files that a thin archive refers to, which GNU ld leaves out of its list. None for any other file.
+[[nodiscard]] std::vector<std::filesystem::path> thin_archive_members(const std::filesystem::path& archive);
 
 /// Smaller files cost little to read, so they need no stamp.
 inline constexpr std::int64_t small_file_bytes = std::int64_t{128} << 10U;

@@ -57,6 +57,8 @@ class Audit {
     add_named(job_.named_by_variables, used_.system_inputs);
     add_tools();
     used_.headers = scan_.headers();
+    for (const HeaderFolder& folder : job_.search_path)
+      if (mentions_any(output_.binary.bytes, {folder.path.native()})) used_.folders.try_emplace(folder.path);
     // The compiler may have read either version of a header that changed while it ran.
     for (const auto& [name, state] : job_.includes.headers())
       if (header_state(name, job_.search_path) != state) doubt_ = name + " changed meanwhile";
@@ -148,7 +150,9 @@ class Audit {
       const bool is_callers = file.is_relative() || job_.named.files.contains(file) ||
                               (is_archive && std::ranges::any_of(job_.named.library_folders, holds_it));
       // A shared library is the machine's wherever it lies, as the build holds none of its code.
-      add_file(file, is_callers && file.extension() != ".so" ? used_.inputs : used_.system_inputs);
+      Digests& list = is_callers && file.extension() != ".so" ? used_.inputs : used_.system_inputs;
+      add_file(file, list);
+      for (const fs::path& member : thin_archive_members(file)) add_file(member, list);
       if (is_archive) add_if_absent(fs::path{file}.replace_extension(".so"), used_.system_inputs);
       if (!is_archive && file.extension() != ".so") continue;
       for (const fs::path& folder : folders) {

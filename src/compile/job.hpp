@@ -43,6 +43,7 @@ struct UsedInputs {
   Digests inputs;          ///< The caller's objects, archives and data.
   Digests system_inputs;   ///< The machine's tools and libraries.
   Digests stamps;          ///< For the last three.
+  Digests folders;         ///< Those of the search path whose names are in the binary, as by `__FILE__`.
 };
 
 struct Compiled {

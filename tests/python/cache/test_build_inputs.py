@@ -80,6 +80,12 @@ def test_an_archive_is_rebuilt(language, target, objects):
     assert_follows(change, CALLS_G, options, language=language, target=target)
 
 
+def test_a_member_of_a_thin_archive_is_rebuilt(objects):
+    write("parts/g.o", objects[1])
+    subprocess.run(["ar", "rcsT", "libmine.a", "parts/g.o"], check=True)
+    assert_follows(lambda n: write("parts/g.o", objects[n]), CALLS_G, ["-L.", "-lmine"])
+
+
 @pytest.mark.parametrize("linker", ["gold", "lld", "mold"])
 def test_other_linkers_list_their_inputs(linker, objects):
     if not shutil.which(f"ld.{linker}"):
@@ -225,6 +231,12 @@ def test_the_same_folders_with_another_meaning_are_a_miss(monkeypatch):
     assert value_and_compiles(source, ["-iquote", "1", "-I2"]) == (2, 1)
     monkeypatch.setenv("CPATH", "2")
     assert value_and_compiles(source, ["-isystem", "1"])[0] == 2
+
+
+def test_a_folders_name_counts_if_it_is_in_the_binary():
+    for folder in "first", "second":
+        write(f"{folder}/v.h", "char name[] = __FILE__;")
+        assert f"{folder}/v.h".encode() in tw.compile("#include <v.h>", "c++", include_dirs=[folder]).binary
 
 
 def test_a_last_folder_does_not_shadow_the_compilers_own():
