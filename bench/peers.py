@@ -47,7 +47,7 @@ def cudnn_relu(call: Call) -> list[torch.Tensor]:
 
 
 def through_f32(call: Call) -> list[torch.Tensor]:
-    """Without instructions for the type, this detour is often torch's faster way: by up to hundreds of times."""
+    """Without instructions for the type, this detour can be hundreds of times faster for torch."""
     wide = mapped(call | {"out": []}, torch.Tensor.float) | {"out": [torch.empty(call["out"][0].shape)]}
     return [call["out"][0].copy_(*with_torch.peer(None, on_gpu=False)(wide))]
 

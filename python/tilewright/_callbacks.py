@@ -17,8 +17,9 @@ def with_channels_before_pixels(array: Any) -> Any:
 
 
 def register() -> None:
+    errors: list[type[Exception]] = [_errors.Error, *_errors.Error.__subclasses__()]
     _core.set_callbacks(
-        error_classes={each.__name__: each for each in (_errors.Error, *_errors.Error.__subclasses__())},
+        error_classes={each.__name__: each for each in errors},
         describe=_errors.describe,
         dtype_name=_arrays.dtype_name,
         library_of=_arrays.library_of,

@@ -489,7 +489,7 @@ def epilogue_graph(
 
     A node is `(operation, operands, is_integer, value)`, where `operands` are positions in the list:
 
-    - "acc", "argument" and "literal" have no operands. `value` is the weight's index, the name, or the number.
+    - "acc", "argument" and "literal" have no operands. `value` is the weight's index, a name or a number.
     - "cast" has one, and `value` names the type.
     - The others are "+", "-", "*", "divide", "negate", "<", "<=", ">", ">=", "==", "!=" and the language's
       functions, with every operand given: `clamp` has become "maximum" and "minimum".
@@ -497,5 +497,6 @@ def epilogue_graph(
     Integers are exact in 64 bits, and a comparison is the integer 1 or 0.
 
     An output is `(node, default type, reduction, axes)`. It is the node's value, broadcast to the product's
-    shape and then, if `reduction` names a function, reduced over `axes` as written, or over all if there are none.
+    shape and then, if `reduction` names a function, reduced over `axes` as written, or over all if
+    there are none.
     """

@@ -24,6 +24,7 @@ Epilogue check(std::string_view text, const std::vector<Binding>& bindings = {},
                int products = 1) {
   Epilogue epilogue = check_epilogue(text, operands, products, bindings);
   std::vector<DType> types;
+  types.reserve(epilogue.outputs.size());
   for (const OutputType& output : epilogue.outputs) types.push_back(output.dtype);
   choose_arithmetic(epilogue, types);
   return epilogue;

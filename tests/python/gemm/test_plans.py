@@ -45,9 +45,12 @@ def test_a_plan_takes_a_compiler_that_was_set_since_it_ran(monkeypatch, tmp_path
     one = np.ones((1, 1), np.float32)
     plan = tw.plan(one, one)
     plan(one, one)
-    monkeypatch.setattr(tw.settings.cpu, "compiler", tmp_path / "missing")
-    with pytest.raises(tw.CompileError, match="missing"):
-        plan(one, one)
+    compiler, log = tmp_path / "other-c++", tmp_path / "log"
+    compiler.write_text(f'#!/bin/sh\necho "$@" >> {log}\nexec c++ "$@"\n')
+    compiler.chmod(0o755)
+    monkeypatch.setattr(tw.settings.cpu, "compiler", compiler)
+    assert plan(one, one) == 1
+    assert "-shared" in log.read_text()
 
 
 @pytest.mark.parametrize(("planned", "given"), [(5, 1), (1, 5), (0, 5)])

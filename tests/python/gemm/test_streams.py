@@ -80,11 +80,11 @@ def test_a_thread_that_never_used_cuda():
     assert torch.equal(out, exact(a, b))
 
 
-def test_tuning_during_capture_says_to_warm_first():
+def test_tuning_during_capture_says_to_call_first():
     a, b, out = integers(200, 72), integers(72, 88), integers(200, 88)
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         out.zero_()
-        with pytest.raises(tw.DeviceError, match="warm"):
+        with pytest.raises(tw.DeviceError, match="once before, outside the graph"):
             tw.gemm(a, b, out=out, tune=True)
 
 

@@ -147,6 +147,7 @@ def _plan(candidate: Candidate, recipe: str, device: _core.Device) -> _core.Plan
         return _core.Spec(hints(value.shape), value.dtype, strides=hints(value.stride()))
 
     inputs = Excerpt(candidate.region).kernel_inputs(recipe)
-    keywords = join(map(spec, inputs), (), recipe) | {"device": device, "tf32": allows_tf32(inputs[0])}
+    keywords = join(map(spec, inputs), (), recipe)
+    keywords.update(device=device, tf32=allows_tf32(inputs[0]))
     keywords["out_dtype"] = tuple("i8" if name == "boolean" else name for name in keywords["out_dtype"])
     return _core.plan(**keywords)

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from ..._arrays import COMMON_NAMES, dtype_name, numpy_dtype
 from ..._graph import Graph, compute, graph_of
-
-Tensor = torch.Tensor
 
 
 def torch_dtype(name: Any) -> torch.dtype:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from ..._core import unwatched
@@ -12,7 +13,6 @@ from ..._errors import OptionError, ShapeError
 from ._evaluate import torch_dtype
 from ._recipe import split
 
-Tensor = torch.Tensor
 Keywords = dict[str, Any]
 
 # The options that suit the products of a derivative too.

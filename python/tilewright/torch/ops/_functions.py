@@ -1,9 +1,10 @@
 """The library's products as functions of torch tensors. `torch.compile` traces all of this."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
+from torch import Tensor
 
 from ..._arrays import dtype_name
 from ..._core import KEYWORDS, Device
@@ -12,8 +13,7 @@ from ..._trace import trace
 from ._operators import OPERATORS
 from ._recipe import join, split
 
-Tensor = torch.Tensor
-Weights = Tensor | Sequence[Tensor]
+Weights: TypeAlias = Tensor | Sequence[Tensor]
 
 # What each function calls `a` and `b`.
 _OPERAND_NAMES = {"gemm": ("a", "b"), "grouped_gemm": ("a", "weights"), "conv2d": ("x", "w")}

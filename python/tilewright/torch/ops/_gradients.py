@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
@@ -12,8 +13,6 @@ from ..._graph import product_names
 from ._call import FACTORS, Call
 from ._evaluate import only_adds_to
 from ._recipe import leaves
-
-Tensor = torch.Tensor
 
 
 def record(call: Call, outputs: list[Tensor]) -> list[Tensor]:

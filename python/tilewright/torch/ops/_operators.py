@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.autograd import forward_ad
 
 from ... import _core
@@ -14,8 +15,6 @@ from ._evaluate import is_integer, torch_dtype
 from ._forms import FORMS, GROUPED_ALONG_K, Form
 from ._plans import plan_of, run_planned
 from ._recipe import map_leaves
-
-Tensor = torch.Tensor
 
 _SCHEMA = "(Tensor[] arrays, Scalar[]? numbers, str recipe) -> Tensor[]"
 _OF_THE_KERNEL = ("device", "family", "config", "language", "tune")

@@ -2,7 +2,7 @@
 
 import functools
 import json
-from typing import Any
+from typing import Any, cast
 
 from ... import _core
 from ._recipe import leaves
@@ -16,7 +16,7 @@ _TAKEN_BY_A_CALL = {"offsets", *(name for name, kind in _core.KEYWORDS.items() i
 
 def as_function_call(plan: _core.Plan, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """The function that computes the same, and its keywords. One more, "plan", is for `run_planned`."""
-    maker, operands = plan.__reduce__()
+    maker, operands = cast(tuple[functools.partial[_core.Plan], tuple[Any, ...]], plan.__reduce__())
     planned = dict(maker.keywords)
     keywords = {"plan": json.dumps([maker.func.__name__, operands, planned], default=_to_json)}
     if outs := planned.pop("out", None):

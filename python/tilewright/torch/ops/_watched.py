@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.autograd import forward_ad
 
 from ... import _core
@@ -21,7 +22,6 @@ from ._functions import run_operator
 from ._plans import as_function_call
 from ._recipe import leaves, map_leaves
 
-Tensor = torch.Tensor
 Named = Iterable[tuple[str, Tensor]]
 
 _Key, _Mode = torch._C.DispatchKey, torch._C._TorchDispatchModeKey
