@@ -10,9 +10,9 @@
 #include "runtime/driver.hpp"
 #include "support/interrupt.hpp"
 #include "support/log.hpp"
+#include "support/parallel.hpp"
 #include "target/row.hpp"
 #include "warm/list.hpp"
-#include "warm/parallel.hpp"
 #include "warm/rehearsal.hpp"
 
 namespace tilewright {
@@ -81,13 +81,14 @@ class Destinations {
   std::map<std::string, std::optional<Device>> found_;
 };
 
-/// What the call will choose when it is made.
-KernelPlan plan_for(const ListedProduct& product, const Destination& destination) {
+/// What the calls of the product's class will choose among.
+Shortlist kernels_of(const ListedProduct& product, const Destination& destination) {
   const BoundCall call{product.spec};
-  KernelPlan plan =
-      choose(make_request(ResolvedCall{call, signature_of(call)}, destination.target), product.spec.options);
-  if (destination.device) std::ignore = adopt_tuned(plan, product.spec.options.config, *destination.device);
-  return plan;
+  Shortlist shortlist = shortlist_for(
+      make_request(ResolvedCall{call, signature_of(call)}, destination.target), product.spec.options);
+  if (destination.device)
+    std::ignore = adopt_tuned(shortlist, product.spec.options.config, *destination.device);
+  return shortlist;
 }
 
 class Warming {
@@ -121,20 +122,20 @@ class Warming {
     std::optional<Device> device;
   };
 
-  void add(const ListedProduct& product, const Destination& destination) {
-    const KernelPlan plan = plan_for(product, destination);
-    KernelSource source = plan.source();
-    Build build{.request = {.source = std::move(source.text),
-                            .language = plan.request.language,
-                            .target = destination.target,
-                            .options = std::move(source.options)},
-                .device = destination.device};
+  void add_build(const KernelPlan& plan, const Destination& destination) {
+    Build build{.request = plan.compile_request(), .device = destination.device};
     const auto is_same = [&](const Build& other) {
       return other.request.source == build.request.source && other.request.options == build.request.options &&
              other.request.language == build.request.language &&
              other.request.target == build.request.target && other.device == build.device;
     };
     if (std::ranges::none_of(builds_, is_same)) builds_.push_back(std::move(build));
+  }
+
+  void add(const ListedProduct& product, const Destination& destination) {
+    const Shortlist shortlist = kernels_of(product, destination);
+    for (std::size_t index = 0; index < shortlist.kernels.size(); ++index)
+      add_build(shortlist.plan(index), destination);
 
     const std::string& arch = destination.target.arch();
     if (std::ranges::find(report_.targets, arch) == report_.targets.end()) report_.targets.push_back(arch);
@@ -181,7 +182,7 @@ class Warming {
         show(fmt::format("tuning {}, candidate {} of {}", origin, progress.done, progress.total), done,
              to_tune_.size());
       };
-      if (!plan_for(*product, on(device)).tuned) {
+      if (!kernels_of(*product, on(device)).tuned) {
         tune_on_random_arrays(product->spec, device, show_candidate);
         ++report_.tuned;
       }

@@ -10,9 +10,10 @@ import tilewright as tw
 def faults(plan, program):
     assert "spill stores" in program.log, "the log has no report"
     found = re.findall(r"[1-9]\d* bytes spill.*|.*(?:serializ|warning).*", program.log)
-    # Two consumers take registers from the producer, and would wait for ever if the block had fewer.
-    if plan.config.get("consumers") == 2 and "Used 168 registers" not in program.log:
-        found.append("not 168 registers")
+    # Several consumers take registers from the producer, and would wait for ever if the block had fewer.
+    needed = {2: 168, 3: 128}.get(plan.config.get("consumers"))
+    if needed and f"Used {needed} registers" not in program.log:
+        found.append(f"not {needed} registers")
     return found
 
 

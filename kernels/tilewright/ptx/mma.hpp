@@ -60,6 +60,24 @@ TW_INLINE u32 cvt_rna_tf32(u32 bits) {
   return bits;
 }
 
+/// Adds the product of 16 rows and 8 columns, over 4 places along K. A lane has one value from each half of
+/// the rows.
+TW_INLINE void mma_f64(f64 (&sums)[4], f64 upper, f64 lower, f64 b) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile(
+      "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(upper), "d"(lower), "d"(b));
+#else
+  TW_UNROLL
+  for (int half = 0; half < 4; half += 2) {
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+d"(sums[half]), "+d"(sums[half + 1])
+                 : "d"(half == 0 ? upper : lower), "d"(b));
+  }
+#endif
+}
+
 /// Adds the product of 16 rows and 8 columns, over 32 bytes of K, to `sums`. f32 operands stand for tf32.
 template <class A, class B, class Accumulator>
 TW_INLINE void mma(Accumulator (&sums)[4], const u32* a, const u32* b) {
@@ -78,6 +96,12 @@ TW_INLINE void mma(Accumulator (&sums)[4], const u32* a, const u32* b) {
   TW_MMA(e5m2, e5m2, "+f", "32", "f32.e5m2.e5m2.f32");
   TW_MMA(i8, i8, "+r", "32", "s32.s8.s8.s32");
 #undef TW_MMA
+  if constexpr (is_same<A, f64>) {
+    const auto value = [](const u32* words) {
+      return __hiloint2double(static_cast<int>(words[1]), static_cast<int>(words[0]));
+    };
+    mma_f64(sums, value(a), value(a + 2), value(b));
+  }
 }
 
 }  // namespace tilewright::kernels::ptx

@@ -51,6 +51,17 @@ TW_INLINE void bar_sync(u32 name, u32 threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }
 
+/// As `bar_sync`. Returns whether `vote` is true in any of the threads.
+TW_INLINE bool bar_any(u32 name, u32 threads, bool vote) {
+  u32 any = vote;
+  asm volatile(
+      "{\n.reg .pred p;\nsetp.ne.u32 p, %0, 0;\nbarrier.red.or.pred p, %1, %2, p;\nselp.u32 %0, 1, 0, p;\n}"
+      : "+r"(any)
+      : "r"(name), "r"(threads)
+      : "memory");
+  return any != 0;
+}
+
 TW_INLINE void bar_arrive(u32 name, u32 threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(name), "r"(threads) : "memory");
 }

@@ -15,6 +15,20 @@ std::string operand_fields(std::string_view type, std::string_view name, const O
 
 }  // namespace
 
+ProductSize::ProductSize(const KernelTraits& traits)
+    : n(traits.n),
+      groups(traits.groups),
+      grouped(traits.ragged == Ragged::m),
+      convolves(traits.a_rows == RowSource::im2col),
+      weight_bytes(static_cast<double>(traits.k * traits.n * traits.weights() * size_of(traits.b.dtype))),
+      row_bytes(
+          static_cast<double>((convolves ? traits.filter.channels : traits.k) * size_of(traits.a.dtype))) {
+  for (const auto* arrays : {&traits.epilogue.inputs, &traits.outputs}) {
+    for (const ArrayAccess& array : *arrays)
+      row_bytes += array.varies == Varies::by_element ? static_cast<double>(n * size_of(array.dtype)) : 0;
+  }
+}
+
 std::vector<std::string> rounding_options(const KernelRequest& request) {
   if (!request.traits.batch_invariant) return {};
   return {request.language == Language::cuda ? "--fmad=false" : "-ffp-contract=off"};

@@ -9,6 +9,7 @@
 
 #include <tilewright/gemm/params.hpp>
 #include "epilogue/epilogue.hpp"
+#include "gemm/families/size_classes.hpp"
 #include "support/arithmetic.hpp"
 
 namespace tilewright::detail {
@@ -33,12 +34,14 @@ struct Operand {
 struct Filter {
   std::int64_t channels = 0;
   std::int64_t taps = 0;
+  std::int64_t taps_across = 0;
+  std::int64_t stride_across = 0;
   std::int64_t stride = 0;
   std::int64_t padding = 0;
   std::int64_t reach = 0;  ///< From the first tap to the last.
 };
 
-/// Everything that the choice of a kernel depends on. Sizes guide that choice but never enter its source,
+/// What the calls of one class have in common. Sizes guide the choice of a kernel but never enter its source,
 /// and the kernel must be right for any M.
 struct KernelTraits {
   std::int64_t m = 0;  ///< The canonical M of the call's class.
@@ -59,11 +62,14 @@ struct KernelTraits {
   Filter filter{};
 
   [[nodiscard]] int weights() const { return epilogue.products; }
-  /// The tiles down one matrix. Of groups, as many as to expect if their ends fall at random.
-  [[nodiscard]] std::int64_t row_tiles(std::int64_t tile_rows) const {
-    if (groups <= 1) return ceil_div(m, tile_rows);
-    const double each = -1 / std::expm1(-static_cast<double>(tile_rows * groups) / static_cast<double>(m));
-    return std::min<std::int64_t>(std::lround(each * static_cast<double>(groups)), m);
+  /// Whether tensor cores must hand their sums to f32 additions as they go. They truncate, and keep only
+  /// about 14 bits of a sum of 8-bit floats.
+  [[nodiscard]] bool promotes() const {
+    return is_float8(a.dtype) || (accumulator == DType::f32 && k > 1 << 17);
+  }
+  /// Where a tile is cut depends on M, and so would a row's bits.
+  [[nodiscard]] bool allows_stream_k() const {
+    return !batch_invariant && k > 0 && k < std::int64_t{1} << 31;
   }
   /// Whether some output is a reduction whose partial results vary in that way.
   [[nodiscard]] bool reduces(Varies partials) const {
@@ -77,6 +83,37 @@ struct KernelTraits {
   [[nodiscard]] int array_count() const {
     return 1 + weights() + static_cast<int>(epilogue.inputs.size() + outputs.size());
   }
+};
+
+/// The few numbers of a product that cost models need, which outlive its traits.
+struct ProductSize {
+  explicit ProductSize(const KernelTraits& traits);
+
+  /// The tiles down one matrix. Of groups, as many as to expect if their ends fall at random.
+  [[nodiscard]] std::int64_t row_tiles(std::int64_t m, std::int64_t tile_rows) const {
+    if (groups <= 1 || m == 0) return ceil_div(m, tile_rows);
+    const double each = -1 / std::expm1(-static_cast<double>(tile_rows * groups) / static_cast<double>(m));
+    return std::min<std::int64_t>(std::lround(each * static_cast<double>(groups)), m);
+  }
+
+  /// Of each weight, the matrices that the rows of one batch meet.
+  [[nodiscard]] double matrices(std::int64_t m) const {
+    return static_cast<double>(std::max<std::int64_t>(std::min(groups, m), 1));
+  }
+
+  /// What a call must move to and from memory, at least.
+  [[nodiscard]] double bytes(Extent extent) const {
+    const double weights = weight_bytes * matrices(extent.m);
+    const auto batches = static_cast<double>(extent.batches);
+    return (batches * static_cast<double>(extent.m) * row_bytes) + (convolves ? weights : batches * weights);
+  }
+
+  std::int64_t n;
+  std::int64_t groups;
+  bool grouped;
+  bool convolves;
+  double weight_bytes;
+  double row_bytes;  ///< Of `a`, and of the epilogue's arrays.
 };
 
 /// The tiles down all groups, at most.

@@ -66,9 +66,10 @@ std::shared_ptr<const PlanState> make_plan(BoundCall call) {
   const GemmOptions& options = call.options();
   const Device device = options.device.value_or(Device{});
   const Target& target = options.target ? *options.target : device.target();
-  KernelPlan kernel = choose(make_request(resolved, target), options);
+  Shortlist shortlist = shortlist_for(make_request(resolved, target), options);
   record(resolved, target, options.target ? "" : device.name());
-  if (!options.target) std::ignore = adopt_tuned(kernel, options.config, device);
+  if (!options.target) std::ignore = adopt_tuned(shortlist, options.config, device);
+  KernelPlan kernel = shortlist.plan();
 
   std::string source = kernel.source().text;
   return std::make_shared<const PlanState>(PlanState{.id = ++plans_made,
@@ -120,13 +121,7 @@ const std::string& Plan::source() const { return state_->source; }
 std::string Plan::explain() const { return detail::explain(state_->kernel); }
 Program Plan::compile() const { return state_->kernel.compile(); }
 
-std::vector<Config> Plan::configs() const {
-  std::vector<Config> configs;
-  for (detail::Candidate& candidate : ranked_candidates(state_->kernel.request, *state_->kernel.family, {})) {
-    configs.push_back(std::move(candidate.config));
-  }
-  return configs;
-}
+std::vector<Config> Plan::configs() const { return promising_configs(state_->kernel, {}); }
 
 std::vector<Spec> Plan::output_specs(std::int64_t m) const {
   return dense_outputs(state_->signature, detail::shape_with(*state_, m), state_->channels_last);
@@ -149,7 +144,10 @@ std::size_t Plan::workspace_bytes(std::int64_t m) const {
       elements.push_back(
           std::reduce(output.shape.begin(), output.shape.end(), std::int64_t{1}, std::multiplies{}));
   }
-  return kernel.family->workspace_bytes(kernel.request, kernel.config, rows) +
+  detail::LargestCall call{state_->spec.array(detail::Slot::a).shape,
+                           state_->spec.array(detail::Slot::b).shape, rows};
+  if (state_->free.in_a >= 0) call.a[call.a.size() - 1 - state_->free.in_a] = m;
+  return kernel.family->workspace_bytes(kernel.request, kernel.config, call) +
          detail::Reducer::most_bytes(detail::with_largest_partials(*state_), rows,
                                      (rows / std::max<std::int64_t>(fewest_in_a_matrix, 1)) + 1, elements);
 }

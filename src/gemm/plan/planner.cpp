@@ -1,11 +1,9 @@
 #include "gemm/plan/planner.hpp"
 
 #include <algorithm>
-#include <set>
-#include <tuple>
+#include <utility>
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <tilewright/errors.hpp>
 
@@ -15,39 +13,6 @@
 
 namespace tilewright::detail {
 namespace {
-
-const Family& family_for(const KernelRequest& request, std::string_view wanted) {
-  std::vector<std::string> refusals;
-  std::vector<std::string_view> names;
-  for (const Family* family : families()) {
-    names.push_back(family->name());
-    if (!wanted.empty() && family->name() != wanted) continue;
-    const std::optional<std::string> refusal = family->refusal(request);
-    if (!refusal) return *family;
-    refusals.push_back(fmt::format("{}: {}", family->name(), *refusal));
-  }
-  if (refusals.empty()) {
-    throw OptionError(fmt::format("family is '{}'; expected one of {}", wanted, fmt::join(names, ", ")));
-  }
-  throw OptionError(fmt::format("{} cannot compute this product in {} for {} ({})",
-                                wanted.empty() ? "the kernel families" : "the family asked for",
-                                to_string(request.language), request.target.arch(),
-                                fmt::join(refusals, "; ")));
-}
-
-[[noreturn]] void refuse_config(const KernelRequest& request, const Family& family, const Config& wanted) {
-  std::map<std::string, std::set<int>> legal;
-  for (const Candidate& candidate : family.candidates(request)) {
-    for (const auto& [name, value] : candidate.config) legal[name].insert(value);
-  }
-  std::vector<std::string> ranges;
-  ranges.reserve(legal.size());
-  for (const auto& [name, values] : legal) ranges.push_back(fmt::format("{} in {}", name, values));
-  throw OptionError(
-      fmt::format("config is {}, which no legal {} configuration of this product has; expected one of "
-                  "plan(...).configs, which have {}",
-                  describe(wanted), family.name(), fmt::join(ranges, ", ")));
-}
 
 std::string describe_operand(const Operand& operand) {
   constexpr std::array majors{"K-major", "MN-major", "strided"};
@@ -75,6 +40,14 @@ KernelSource KernelPlan::source() const {
   KernelSource kernel = family->source(request, config);
   kernel.text += Reducer::source(request.traits);
   return kernel;
+}
+
+CompileRequest KernelPlan::compile_request() const {
+  KernelSource kernel = source();
+  return {.source = std::move(kernel.text),
+          .language = request.language,
+          .target = request.target,
+          .options = std::move(kernel.options)};
 }
 
 Program KernelPlan::compile() const {
@@ -125,25 +98,29 @@ KernelRequest make_request(const ResolvedCall& call, const Target& target) {
                      .groups = grouped ? call.sizes().batches : 0,
                      .filter = filter_of(bound)},
           .target = target,
-          .language = language};
+          .language = language,
+          .extent = call.extent()};
 }
 
-std::vector<Candidate> ranked_candidates(const KernelRequest& request, const Family& family,
+std::vector<Candidate> candidates_within(const KernelRequest& request, const Family& family,
                                          const Config& wanted) {
   std::vector<Candidate> candidates = family.candidates(request);
   std::erase_if(candidates,
                 [&](const Candidate& each) { return !std::ranges::includes(each.config, wanted); });
-  // Ties go by the configuration, so that the choice is the same with every standard library.
-  std::ranges::sort(candidates, {},
-                    [](const Candidate& each) { return std::tie(each.microseconds, each.config); });
   return candidates;
 }
 
-KernelPlan choose(KernelRequest request, const GemmOptions& options) {
-  const Family& family = family_for(request, options.family);
-  std::vector<Candidate> candidates = ranked_candidates(request, family, options.config);
-  if (candidates.empty()) refuse_config(request, family, options.config);
-  return {.request = std::move(request), .family = &family, .config = std::move(candidates.front().config)};
+std::vector<Config> promising_configs(const KernelPlan& plan, const Config& wanted) {
+  std::vector<std::pair<double, Config>> timed;
+  for (Candidate& each : candidates_within(plan.request, *plan.family, wanted)) {
+    const double time = each.config == plan.config ? 0 : each.microseconds(plan.request.extent);
+    timed.emplace_back(time, std::move(each.config));
+  }
+  std::ranges::sort(timed);
+  std::vector<Config> configs;
+  configs.reserve(timed.size());
+  for (auto& [time, config] : timed) configs.push_back(std::move(config));
+  return configs;
 }
 
 std::string describe(const Config& config) {
@@ -172,13 +149,14 @@ std::string explain(const KernelPlan& plan) {
                   request.target.arch(), request.target.compute_units(), to_string(request.language));
   for (const Family* family : families()) {
     const std::string verdict =
-        family == plan.family ? "chosen" : family->refusal(request).value_or("possible");
+        family == plan.family
+            ? "chosen"
+            : family->refusal(request).value_or(family->missing_tools(request).value_or("possible"));
     text += fmt::format("  {}: {}\n", family->name(), verdict);
   }
-  const std::vector<Candidate> candidates = ranked_candidates(request, *plan.family, {});
-  const auto rank = std::ranges::find(candidates, plan.config, &Candidate::config) - candidates.begin();
-  return text + fmt::format("configuration {}\n  {}number {} of {} by the cost model", describe(plan.config),
-                            plan.tuned ? "the winner when tuned; " : "", rank + 1, candidates.size());
+  return text + fmt::format("configuration {}\n  {} among {}, for M={}", describe(plan.config),
+                            plan.tuned ? "the winner when tuned" : "chosen by the cost model",
+                            plan.family->candidates(request).size(), request.extent.m);
 }
 
 }  // namespace tilewright::detail

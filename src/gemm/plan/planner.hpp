@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "compile/request.hpp"
 #include "gemm/families/family.hpp"
 #include "gemm/resolve/resolved_call.hpp"
 
@@ -16,19 +17,19 @@ struct KernelPlan {
   bool tuned = false;
 
   [[nodiscard]] KernelSource source() const;
+  [[nodiscard]] CompileRequest compile_request() const;
   [[nodiscard]] Program compile() const;
 };
 
 /// The call, which has its outputs, as a request for `target`.
 [[nodiscard]] KernelRequest make_request(const ResolvedCall& call, const Target& target);
 
-/// The first family that takes the request, unless `options` names one, and its cheapest configuration among
-/// those that agree with `options.config`. Throws OptionError if the overrides cannot be met.
-[[nodiscard]] KernelPlan choose(KernelRequest request, const GemmOptions& options);
-
-/// The family's configurations that agree with `wanted`, the cheapest first.
-[[nodiscard]] std::vector<Candidate> ranked_candidates(const KernelRequest& request, const Family& family,
+/// The family's configurations that agree with `wanted`.
+[[nodiscard]] std::vector<Candidate> candidates_within(const KernelRequest& request, const Family& family,
                                                        const Config& wanted);
+
+/// The same for the plan's family: its own configuration first, then the cheapest for its call.
+[[nodiscard]] std::vector<Config> promising_configs(const KernelPlan& plan, const Config& wanted);
 
 /// "tile_m=128 tile_n=256".
 [[nodiscard]] std::string describe(const Config& config);

@@ -27,10 +27,10 @@ constexpr std::chrono::seconds budget{20};
 
 std::atomic<std::uint32_t> finished;
 
-std::string identity(const KernelPlan& plan, const Config& wanted, Device device) {
-  const KernelRequest& request = plan.request;
+std::string identity(const Shortlist& shortlist, const Config& wanted, Device device) {
+  const KernelRequest& request = shortlist.request;
   return fmt::format("{}\n{} {}\n{} {}\n{}\n{}", device.model(), request.target.arch(),
-                     to_string(request.language), plan.family->name(), describe(wanted),
+                     to_string(request.language), shortlist.family->name(), describe(wanted),
                      describe(request.traits),
                      emit_epilogue(request.traits.epilogue, request.traits.outputs));
 }
@@ -96,31 +96,33 @@ std::vector<Contender> qualify(std::span<const KernelPlan> plans, Trial& trial, 
 
 }  // namespace
 
-bool adopt_tuned(KernelPlan& plan, const Config& wanted, Device device) {
-  if (plan.request.traits.batch_invariant) return false;
-  const std::optional<std::string> winner = find_record(record_kind, identity(plan, wanted, device));
+bool adopt_tuned(Shortlist& shortlist, const Config& wanted, Device device) {
+  if (shortlist.request.traits.batch_invariant) return false;
+  const std::optional<std::string> winner = find_record(record_kind, identity(shortlist, wanted, device));
   if (!winner) return false;
   const std::vector<std::string> won = split(*winner, " ");
-  for (Candidate& candidate : ranked_candidates(plan.request, *plan.family, wanted)) {
-    // The winner may come from a release whose family had fewer parameters. The cheapest match serves.
-    const std::vector<std::string> settings = split(describe(candidate.config), " ");
-    if (!std::ranges::all_of(won,
-                             [&](const std::string& each) { return std::ranges::count(settings, each) > 0; }))
-      continue;
-    plan.config = std::move(candidate.config);
-    plan.tuned = true;
+  for (Candidate& candidate : candidates_within(shortlist.request, *shortlist.family, wanted)) {
+    // The winner may come from a release whose family had fewer parameters. The others are then switched off.
+    const auto agrees = [&](const auto& entry) {
+      const auto given = std::ranges::find_if(
+          won, [&](const std::string& each) { return each.starts_with(entry.first + '='); });
+      return given == won.end() ? entry.second == 0 : *given == describe(Config{entry});
+    };
+    if (!std::ranges::all_of(candidate.config, agrees)) continue;
+    shortlist.kernels = {std::move(candidate)};
+    shortlist.tuned = true;
     return true;
   }
   return false;
 }
 
-void tune(KernelPlan& plan, ResolvedCall& call, Device device) {
-  if (plan.request.traits.batch_invariant) return;  // The winners for two classes of M might sum differently.
+void tune(Shortlist& shortlist, ResolvedCall& call, Device device) {
+  const KernelRequest& request = shortlist.request;
+  if (request.traits.batch_invariant) return;  // The winners for two classes of M might sum differently.
   const GemmOptions& options = call.bound().options();
   std::vector<KernelPlan> plans;
-  for (Candidate& candidate : ranked_candidates(plan.request, *plan.family, options.config)) {
-    if (plans.size() < most_candidates)
-      plans.push_back({plan.request, plan.family, std::move(candidate.config)});
+  for (Config& config : promising_configs(shortlist.plan(), options.config)) {
+    if (plans.size() < most_candidates) plans.push_back({request, shortlist.family, std::move(config)});
   }
   if (plans.size() == 1) return;
   if (device.driver().is_capturing(call.bound().context.stream)) {
@@ -130,7 +132,7 @@ void tune(KernelPlan& plan, ResolvedCall& call, Device device) {
   }
 
   const Clock::time_point deadline = Clock::now() + budget;
-  Trial trial{call, plan.request.traits, device};
+  Trial trial{call, request.traits, device};
   std::vector<Contender> contenders = qualify(plans, trial, device, deadline, options.on_tune_progress);
   // In turns, so that a clock that drifts with the device's heat treats all alike.
   constexpr int rounds = 7;
@@ -141,9 +143,10 @@ void tune(KernelPlan& plan, ResolvedCall& call, Device device) {
   log_info("tuned {} configurations: {} takes {:.1f} us, the default {:.1f}", contenders.size(),
            describe(winner.kernel.plan().config), winner.median() * 1e6, contenders.front().median() * 1e6);
 
-  plan.config = winner.kernel.plan().config;
-  plan.tuned = true;
-  store_record(record_kind, identity(plan, options.config, device), describe(plan.config));
+  const Config& config = winner.kernel.plan().config;
+  shortlist.kernels = candidates_within(request, *shortlist.family, config);
+  shortlist.tuned = true;
+  store_record(record_kind, identity(shortlist, options.config, device), describe(config));
   ++finished;
   const int total = static_cast<int>(plans.size());
   if (options.on_tune_progress) options.on_tune_progress({.done = total, .total = total});

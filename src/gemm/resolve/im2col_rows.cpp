@@ -145,6 +145,8 @@ Filter filter_of(const BoundCall& call) {
   const Dims& w = *call.b().shape;
   return {.channels = w[1],
           .taps = w[2] * w[3],
+          .taps_across = w[3],
+          .stride_across = window.stride[1],
           .stride = std::ranges::max(window.stride),
           .padding = std::max(std::ranges::max(window.padding),
                               std::ranges::max(window.padding_after.value_or(window.padding))),

@@ -74,10 +74,6 @@ kernels::Scalar scalar_of(Number number, DType type) {
   return {.as_i64 = whole.value_or(0)};
 }
 
-std::int64_t first_at_least(std::span<const std::int64_t> steps, std::int64_t value) {
-  return *std::lower_bound(steps.begin(), steps.end() - 1, value);
-}
-
 /// All that resolving a call reads, besides its signature and its pointers.
 void add_layouts(CallKey& key, const BoundCall& call) {
   const auto add_array = [&](const BoundArray& array) {
@@ -276,19 +272,6 @@ const CallParams& ResolvedCall::params_for(const KernelTraits& traits) {
   for (std::size_t index = 0; index < numbers.size(); ++index)
     params_.scalars[index] = scalar_of(numbers[index].value, traits.epilogue.scalar_types[index]);
   return params_;
-}
-
-std::int64_t canonical_rows(std::int64_t m, RowSource a_rows) {
-  // Closer together where a few more rows change how many tiles fit the device.
-  constexpr std::array<std::int64_t, 16> steps{16,   32,   64,   128,  256,   384,   512,   768,
-                                               1024, 2048, 4096, 8192, 16384, 32768, 65536, 131072};
-  // A convolution has so few columns that it takes many more rows to fill a device.
-  return first_at_least(std::span{steps}.first(a_rows == RowSource::im2col ? steps.size() : 12), m);
-}
-
-std::int64_t canonical_batches(std::int64_t batches) {
-  constexpr std::array<std::int64_t, 5> steps{1, 4, 16, 64, 256};
-  return first_at_least(steps, batches);
 }
 
 }  // namespace tilewright::detail

@@ -17,6 +17,9 @@ class ResolvedCall {
   [[nodiscard]] const BoundCall& bound() const { return *bound_; }
   [[nodiscard]] const CallSignature& signature() const { return *signature_; }
   [[nodiscard]] const kernels::Sizes& sizes() const { return params_.sizes; }
+  [[nodiscard]] Extent extent() const {
+    return {sizes().m, bound_->ragged() == Ragged::m ? 1 : sizes().batches};
+  }
   [[nodiscard]] bool empty() const { return sizes().m == 0 || sizes().n == 0 || sizes().batches == 0; }
   [[nodiscard]] bool reduces() const { return layout_.reduces; }
   [[nodiscard]] const Operand& a() const { return layout_.a; }
@@ -61,9 +64,5 @@ class ResolvedCall {
   CallParams params_;  // Only the part in use is initialised.
   Layout layout_;
 };
-
-/// The largest M of `m`'s class, which stands for the whole class.
-[[nodiscard]] std::int64_t canonical_rows(std::int64_t m, RowSource a_rows = RowSource::dense);
-[[nodiscard]] std::int64_t canonical_batches(std::int64_t batches);
 
 }  // namespace tilewright::detail

@@ -8,7 +8,7 @@
 
 namespace tilewright::detail {
 
-/// A kernel plan, compiled and loaded on a device.
+/// A kernel plan, compiled and loaded on a device. It belongs to one thread.
 class LoadedPlan {
  public:
   LoadedPlan(KernelPlan plan, Device device);
@@ -21,11 +21,14 @@ class LoadedPlan {
   void launch(const CallParams& params, const LaunchContext& context) const;
 
  private:
+  [[nodiscard]] const LoadedPlan& stand_in() const;
+
   KernelPlan plan_;
   Device device_;
   std::unique_ptr<Launcher> launcher_;
   std::optional<Reducer> reducer_;
   bool takes_empty_k_;
+  mutable std::unique_ptr<LoadedPlan> stand_in_;  // Compiled when a call first needs it.
 };
 
 /// The kernel for a call on a device: planned, tuned if asked, and compiled on first use, then one look-up.

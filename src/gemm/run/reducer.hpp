@@ -5,7 +5,7 @@
 
 #include <tilewright/gemm/epilogue/fold_pass.hpp>
 #include "gemm/families/family.hpp"
-#include "gemm/run/slices.hpp"
+#include "gemm/families/slices.hpp"
 
 namespace tilewright::detail {
 

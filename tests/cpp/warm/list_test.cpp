@@ -6,6 +6,7 @@
 #include <tilewright/warm.hpp>
 
 #include "gemm/plan/plan_state.hpp"
+#include "gemm/plan/shortlist.hpp"
 #include "sandbox.hpp"
 
 namespace tilewright::testing {
@@ -125,8 +126,15 @@ TEST_F(List, ARangeHasTheKernelOfEveryMInIt) {
   std::set<std::string> covered;
   for (const Product& product : read(every_m)) needed.insert(source_of(product));
   const std::string range = header + "1..9000" + rest;
-  for (const Product& product : read(range)) covered.insert(source_of(product));
+  for (const Product& product : read(range)) {
+    const detail::BoundCall call{product.spec};
+    const detail::Shortlist shortlist = shortlist_for(
+        make_request(detail::ResolvedCall{call, signature_of(call)}, Target{"sm_90a"}), product.spec.options);
+    for (std::size_t index = 0; index < shortlist.kernels.size(); ++index)
+      covered.insert(shortlist.plan(index).source().text);
+  }
   EXPECT_GT(needed.size(), 4U);
+  EXPECT_LE(covered.size(), 16U);
   EXPECT_TRUE(std::ranges::includes(covered, needed));
   EXPECT_EQ(read(header + "17..32,8,8").size(), 1U);
 }

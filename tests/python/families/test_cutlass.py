@@ -75,7 +75,7 @@ def test_what_it_cannot_read_goes_to_simt_with_the_reason(changes, reason):
 
 def test_for_nvidia_it_must_be_asked_for():
     assert (plan("sm_90a").family, verdict(plan("sm_90a"))) == ("sm90", "possible")
-    nested = tw.Spec((2, 1, 64, 64), "bf16"), tw.Spec((3, 64, 64), "bf16")
+    nested = tw.Spec((2, 1, 512, 512), "bf16"), tw.Spec((3, 512, 512), "bf16")
     assert tw.plan(*nested, target="sm_90a").family == "sm80"
     assert tw.plan(*nested, target="sm_90a", family="cutlass").family == "cutlass"
     assert "written in CUDA" in verdict(plan("sm_90a", language="sycl"))

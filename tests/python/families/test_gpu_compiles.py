@@ -9,9 +9,8 @@ from gpu_products import CONVOLUTIONS, REDUCED_AND_GROUPED_PRODUCTS, TENSOR_CORE
     "product", TENSOR_CORE_PRODUCTS + REDUCED_AND_GROUPED_PRODUCTS + CONVOLUTIONS, ids=str
 )
 def test_no_spills_and_no_serialised_wgmma(product):
-    """Takes the planner's choice, and the configuration with most to hold."""
+    """Takes the configuration with most to hold. The simulator's tests compile the planner's choices."""
     instance = product.on("cpu")
     where = {"device": None, "target": "sm_90a", "family": "sm90"}
-    configs = instance.plan(**where).configs
-    sample = [configs[0], max(configs, key=registers_wanted)]
-    assert not compile_all([instance.plan(config=config, **where) for config in sample])
+    tightest = max(instance.plan(**where).configs, key=registers_wanted)
+    assert not compile_all([instance.plan(config=tightest, **where)])

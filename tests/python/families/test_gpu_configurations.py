@@ -2,13 +2,14 @@
 
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 from compiler_report import compile_all
-from gpu_products import CASES, SMALL_CASES
+from gpu_products import CASES, SMALL_CASES, sample_of
 
 import tilewright as tw
 
@@ -23,7 +24,7 @@ def configs_of(instance, family):
     try:
         return instance.plan(family=family).configs
     except tw.OptionError as refusal:
-        if "the target has no" not in str(refusal):
+        if not re.search("the target has no|only with tf32", str(refusal)):
             raise
         return []
 
@@ -35,7 +36,7 @@ def test_each_configuration_is_right(family, product):
     if not configs:
         pytest.skip(f"this GPU cannot run {family} on {product.dtype}")
     if SAMPLE:
-        configs[1:] = random.Random(str(product)).sample(configs[1:], min(int(SAMPLE), len(configs) - 1))
+        configs = sample_of(configs, int(SAMPLE), random.Random(str(product)))
     faults = compile_all([instance.plan(family=family, config=each) for each in configs])
     for config in configs:
         instance.check(family=family, config=config)
@@ -60,15 +61,18 @@ def test_the_sanitizer_finds_nothing(tool):
     }
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[:4000] + result.stderr[-2000:]
-    assert "kernels ran" in result.stdout
+    assert int(re.search(r"(\d+) cases ran", result.stdout)[1]) >= len(SMALL_CASES) // 4
 
 
 def run_small_cases():
+    ran = 0
     for family, product, config in SMALL_CASES:
         instance = product.on("cuda:0")
         if configs_of(instance, family):
+            before = tw.stats()["launches"]
             instance.check(family=family, config=config)
-    print(tw.stats()["launches"], "kernels ran")
+            ran += tw.stats()["launches"] > before
+    print(ran, "cases ran")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import pytest
 from compiler_report import faults
-from gpu_products import SMALL_CASES, TENSOR_CORE_PRODUCTS, registers_wanted
+from gpu_products import SMALL_CASES, SMALL_REPACKED_CASES, TENSOR_CORE_PRODUCTS, registers_wanted
 
 import tilewright as tw
 
@@ -22,10 +22,14 @@ def product_case(index, product):
     return pytest.param(product, config, id=str(product), marks=marks)
 
 
-# The small cases have each schedule, in the 16-bit types.
+# The small cases have each schedule, in the 16-bit types. Only CUDA has the repacking pass.
 CASES = [
     *(product_case(index, product) for index, product in enumerate(TENSOR_CORE_PRODUCTS)),
-    *(pytest.param(*case, id=str(case[0])) for family, *case in SMALL_CASES if family == "sm90"),
+    *(
+        pytest.param(*case[1:], id=str(case[1]))
+        for case in SMALL_CASES
+        if case[0] == "sm90" and case not in SMALL_REPACKED_CASES
+    ),
 ]
 each_case = pytest.mark.parametrize(("product", "config"), CASES)
 

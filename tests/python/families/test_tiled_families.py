@@ -47,8 +47,6 @@ def test_tile_heights_and_layouts(where, tile_m, layouts):
     ids=str,
 )
 def test_types_and_alignments(where, product):
-    if where["family"] == "sm80" and product.dtype == "f64":
-        pytest.skip("sm80 has no f64 kernels")
     check(product, where)
 
 

@@ -4,7 +4,7 @@
 #include <cutlass/numeric_types.h>
 #include <cutlass/detail/layout.hpp>
 
-#include <tilewright/gemm/tiled/tile.hpp>
+#include <tilewright/gemm/tiled/walk.hpp>
 
 namespace tilewright::kernels::collective {
 

@@ -105,10 +105,10 @@ class Sm90 {
 };
 
 template <class Config, class Epilogue>
-TW_INLINE void gemm(const ParamsOf<Epilogue>& params, u64 first_tile) {
+TW_INLINE void gemm(const ParamsOf<Epilogue>& params, const tiled::Launch& launch) {
   using Kernel = Sm90<Config, Epilogue>;
   extern __shared__ __align__(1024) char memory[];
-  Kernel::run(params, {params.sizes, first_tile + blockIdx.x},
+  Kernel::run(params, {params.sizes, launch.first + blockIdx.x},
               *reinterpret_cast<typename Kernel::Shared*>(memory));
 }
 

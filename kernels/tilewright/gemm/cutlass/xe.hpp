@@ -52,7 +52,7 @@ struct BareSums {
 };
 
 template <class Config, class Epilogue>
-TW_INLINE void gemm(const ParamsOf<Epilogue>& params, u64 first_tile, LocalMemory memory) {
+TW_INLINE void gemm(const ParamsOf<Epilogue>& params, const tiled::Launch& launch, LocalMemory memory) {
   using A = typename Xe<Config>::A;
   using B = typename Xe<Config>::B;
   using Mma = typename Xe<Config>::Mma;
@@ -61,7 +61,7 @@ TW_INLINE void gemm(const ParamsOf<Epilogue>& params, u64 first_tile, LocalMemor
   static_assert(sizeof(Band<Config, Epilogue>) <= Config::local_bytes);
 
   const Sizes& sizes = params.sizes;
-  const tiled::Tile<Config> tile{sizes, first_tile + group_id()};
+  const tiled::Tile<Config> tile{sizes, launch.first + group_id()};
   const int thread = static_cast<int>(local_id());
   const int m = static_cast<int>(sizes.m);
   const int n = static_cast<int>(sizes.n);

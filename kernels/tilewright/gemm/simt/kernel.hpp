@@ -1,8 +1,8 @@
 // The kernel that always applies: tiles in work-group memory, and a block of sums in each thread's registers.
-// Every sum is taken in the order of K, so all configurations give the same bits.
+// Without stream-K every sum is taken in the same order, so all configurations give the same bits.
 #pragma once
 
-#include <tilewright/gemm/simt/carrier.hpp>
+#include <tilewright/gemm/simt/loader.hpp>
 #include <tilewright/gemm/tiled/finisher.hpp>
 
 #ifdef __SYCL_DEVICE_ONLY__
@@ -59,6 +59,8 @@ class Block {
     rows_.thread = (thread / 32 / patches_across * 4) + (thread / 8 % 4);
     columns_.thread = (thread / 32 % patches_across * 8) + (thread % 8);
   }
+
+  TW_INLINE auto& sums() { return sums_; }
 
   TW_INLINE void multiply(const Stage& stage) {
     TW_UNROLL
@@ -141,14 +143,52 @@ class Block {
   Accumulator sums_[Config::thread_m][weights][Config::thread_n] = {};
 };
 
+/// Adding a long K one product at a time would lose digits. So sums start anew every 512 products, and wait
+/// here.
+template <class Config, int Weights>
+class EarlierSums {
+  using Accumulator = typename Config::Accumulator;
+  using Sums = Accumulator[Config::thread_m][Weights][Config::thread_n];
+  static constexpr int count = sizeof(Sums) / sizeof(Accumulator);
+  static constexpr u32 block_stages = 512 / Config::tile_k;
+
+ public:
+  TW_INLINE void count_stage(Sums& sums) {
+    if (++stages_ % block_stages != 0) return;
+    for_each(sums, [first = stages_ == block_stages](Accumulator& sum, volatile Accumulator& total) {
+      total = first ? sum : total + sum;
+      sum = 0;
+    });
+  }
+
+  TW_INLINE void add_to(Sums& sums) {
+    if (stages_ >= block_stages)
+      for_each(sums, [](Accumulator& sum, volatile Accumulator& total) { sum += total; });
+  }
+
+ private:
+  template <class Visit>
+  TW_INLINE void for_each(Sums& sums, Visit visit) {
+    // The index is always `i`, but the compiler cannot know. That keeps the totals out of the registers.
+    const auto zero = static_cast<int>(stages_ >> 63);
+    TW_UNROLL
+    for (int i = 0; i < count; ++i)
+      visit(sums[i / Config::thread_n / Weights][i / Config::thread_n % Weights][i % Config::thread_n],
+            totals_[zero + i]);
+  }
+
+  Accumulator totals_[Config::long_sums ? count : 1];
+  u64 stages_ = 0;
+};
+
 template <class Config, class Epilogue>
-TW_INLINE void gemm(const ParamsOf<Epilogue>& params, u64 first_tile) {
+TW_INLINE void gemm(const ParamsOf<Epilogue>& params, const tiled::Launch& launch) {
   constexpr int weights = Epilogue::products;
   constexpr bool convolves = Config::a_rows == RowSource::im2col;
   using Outputs = typename Epilogue::Outputs;
   struct Shared {
     typename Block<Config, Epilogue>::Stage stages[2];
-    tiled::Tile<Config> tile;  // Kept here, because the loop below needs every register.
+    tiled::Job<Config> job;  // Kept here, because the loop below needs every register.
     Convolution::Corner corners[convolves ? Config::tile_m : 1];
     alignas(8) u32 exchange[any_folds<Outputs> ? Config::threads * (any_wide_folds<Outputs> ? 2 : 1) : 1];
   };
@@ -161,17 +201,18 @@ TW_INLINE void gemm(const ParamsOf<Epilogue>& params, u64 first_tile) {
   const u32 thread = threadIdx.x;
   const u32 group = blockIdx.x;
 #endif
-  const auto tile = tiled::Tile<Config>::find(params.sizes, params.groups, first_tile + group);
-  if (Config::ragged == Ragged::m && tile.rows == 0) return;
-  if (thread == 0) shared.tile = tile;
+  tiled::await_predecessor();
+  tiled::Job<Config> job;
+  if (!job.template find<Epilogue>(params, launch, group, thread)) return;
+  if (thread == 0) shared.job = job;
   if constexpr (convolves) {
     static_assert(Config::tile_m <= Config::threads);
-    const u64 pixel = (tile.batch * params.sizes.m) + tile.row + thread;
+    const u64 pixel = (job.tile.batch * params.sizes.m) + job.tile.row + thread;
     if (thread < Config::tile_m) shared.corners[thread] = params.convolution.corner(pixel);
     barrier();
   }
 
-  const Operands<Config> operands{params.arrays, params.sizes, tile, params.convolution, shared.corners};
+  const Operands<Config> operands{params.arrays, params.sizes, job, params.convolution, shared.corners};
   Loader<Config, true> a;
   Loader<Config, false> b[weights];
   a.start(operands, 0, thread);
@@ -185,10 +226,11 @@ TW_INLINE void gemm(const ParamsOf<Epilogue>& params, u64 first_tile) {
   };
 
   Block<Config, Epilogue> block{thread};
-  load(params.sizes.k);
+  EarlierSums<Config, weights> earlier;
+  load(job.k_end - job.k_begin);
   int current = 0;
   // One barrier a lap is enough: a stage is written again only after the barrier of the lap between.
-  for (i64 k_left = params.sizes.k; k_left > 0; current ^= 1) {
+  for (i64 k_left = job.k_end - job.k_begin; k_left > 0; current ^= 1) {
     auto& stage = shared.stages[current];
     a.store(stage.a);
     TW_UNROLL
@@ -197,9 +239,12 @@ TW_INLINE void gemm(const ParamsOf<Epilogue>& params, u64 first_tile) {
     k_left -= Config::tile_k;
     load(k_left);
     block.multiply(stage);
+    if constexpr (Config::long_sums) earlier.count_stage(block.sums());
   }
+  tiled::admit_successor();
   barrier();
-  block.finish(params, shared.tile, shared.exchange);
+  if constexpr (Config::long_sums) earlier.add_to(block.sums());
+  if (shared.job.add_slices(block.sums(), launch)) block.finish(params, shared.job.tile, shared.exchange);
 }
 
 }  // namespace tilewright::kernels::simt

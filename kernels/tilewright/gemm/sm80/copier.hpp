@@ -25,9 +25,9 @@ class AsyncCopier {
   using Walk = PanelWalk<Config, Layout, width>;
 
  public:
-  TW_INLINE void start(const Array& array, const Sizes& sizes, const tiled::Tile<Config>& tile, LastTile last,
+  TW_INLINE void start(const Array& array, const Sizes& sizes, const tiled::Job<Config>& job, LastTile last,
                        u32 panel) {
-    walk_.start(array, sizes, tile, threadIdx.x);
+    walk_.start(array, sizes, job, threadIdx.x);
     first_target_ = ptx::opaque(shared_address(Layout::offset(walk_.line, walk_.place)));
     next_ = reinterpret_cast<const u8*>(walk_.source(0));
     TW_UNROLL
@@ -84,12 +84,12 @@ class AsyncCopier {
 /// `cp.async` needs four aligned bytes. Anything else passes through registers, a word at a time.
 template <class Config, class Layout>
 class WordCopier {
-  using Walk = PanelWalk<Config, Layout, 4 / Layout::element_bytes>;
+  using Walk = PanelWalk<Config, Layout, larger(4 / Layout::element_bytes, 1)>;
 
  public:
-  TW_INLINE void start(const Array& array, const Sizes& sizes, const tiled::Tile<Config>& tile, LastTile last,
+  TW_INLINE void start(const Array& array, const Sizes& sizes, const tiled::Job<Config>& job, LastTile last,
                        u32 panel) {
-    walk_.start(array, sizes, tile, threadIdx.x);
+    walk_.start(array, sizes, job, threadIdx.x);
     Walk at_end = walk_;
     at_end.advance(last.number);
     copy_padded(at_end, panel, last.depth);
@@ -112,7 +112,9 @@ class WordCopier {
     TW_UNROLL
     for (int pass = 0; pass < Walk::passes; ++pass) {
       const u32 target = panel + Layout::moved(first, Walk::lines_to(pass), Walk::places_to(pass));
-      reinterpret_cast<u32&>(shared[target]) = pieces[pass].words[0];
+      TW_UNROLL
+      for (int word = 0; word < larger(Layout::element_bytes / 4, 1); ++word)
+        reinterpret_cast<u32*>(&shared[target])[word] = pieces[pass].words[word];
     }
   }
 

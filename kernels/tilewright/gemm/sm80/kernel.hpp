@@ -30,6 +30,16 @@ class Warp {
 
   TW_INLINE Warp() : a_(first_row(), lane()), b_(first_column(), lane()) {}
 
+  /// Once the last step is done.
+  TW_INLINE auto& sums() {
+    if constexpr (Config::widens) {
+      TW_UNROLL
+      for (int i = 0; i < sizeof(sums_) / sizeof(Accumulator); ++i)
+        (&sums_[0][0][0][0])[i] = static_cast<Accumulator>((&wide_sums_[0][0][0][0])[i]);
+    }
+    return sums_;
+  }
+
   TW_INLINE void read(u32 stage, int step, Fragments& fragments) const {
     a_.read(stage, step, fragments.a);
     TW_UNROLL
@@ -37,6 +47,7 @@ class Warp {
   }
 
   TW_INLINE void multiply(Fragments& fragments) {
+    if constexpr (Config::widens) return multiply_widened(fragments);
     round_to_tf32(fragments.a);
     TW_UNROLL
     for (int w = 0; w < weights; ++w) {
@@ -113,6 +124,23 @@ class Warp {
   TW_INLINE static u32 first_row() { return threadIdx.x / 32 / warps_across * Config::warp_m; }
   TW_INLINE static u32 first_column() { return threadIdx.x / 32 % warps_across * Config::warp_n; }
 
+  /// f32 by way of the f64 instruction, which takes one half of a step's K at a time.
+  TW_INLINE void multiply_widened(const Fragments& fragments) {
+    const auto widened = [](u32 word) { return f64{__uint_as_float(word)}; };
+    TW_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      TW_UNROLL
+      for (int j = 0; j < weights * eighths; ++j) {
+        const f64 b = widened(fragments.b[j / eighths][j % eighths / 2][(j % 2 * 2) + half]);
+        TW_UNROLL
+        for (int i = 0; i < ReaderA::blocks; ++i) {
+          ptx::mma_f64(wide_sums_[i][j / eighths][j % eighths], widened(fragments.a[i][2 * half]),
+                       widened(fragments.a[i][(2 * half) + 1]), b);
+        }
+      }
+    }
+  }
+
   /// The tensor cores themselves would truncate.
   template <int Blocks>
   TW_INLINE static void round_to_tf32(u32 (&words)[Blocks][4]) {
@@ -123,8 +151,8 @@ class Warp {
   }
 
   TW_INLINE static void accumulate(Accumulator (&sums)[4], const u32* a, const u32* b) {
-    if constexpr (is_float8<A>) {
-      // Tensor cores may keep fewer bits than f32 when they add 8-bit floats, so the running sum stays
+    if constexpr (Config::promotes) {
+      // Tensor cores truncate their sums, and keep even fewer bits for 8-bit floats, so the running sum stays
       // outside.
       Accumulator partial[4] = {};
       ptx::mma<A, typename Config::B>(partial, a, b);
@@ -151,6 +179,7 @@ class Warp {
   ReaderA a_;
   ReaderB b_;
   Accumulator sums_[ReaderA::blocks][weights][eighths][4] = {};
+  f64 wide_sums_[ReaderA::blocks][weights][eighths][4] = {};
 };
 
 /// Fills the ring's stages in turn. The last tile along K, the only one that may be ragged, goes first, so
@@ -162,13 +191,13 @@ class Filler {
 
  public:
   /// Fills the first stage.
-  TW_INLINE Filler(const ParamsOf<Epilogue>& params, const tiled::Tile<Config>& tile, int laps) {
+  TW_INLINE Filler(const ParamsOf<Epilogue>& params, const tiled::Job<Config>& job, int laps) {
     const int number = larger(laps - 1, 0);
-    const LastTile last{number, static_cast<int>(params.sizes.k - (i64{number} * Config::tile_k))};
-    a_.start(params.arrays[0], params.sizes, tile, last, 0);
+    const LastTile last{number, static_cast<int>(job.k_end - job.k_begin - (i64{number} * Config::tile_k))};
+    a_.start(params.arrays[0], params.sizes, job, last, 0);
     TW_UNROLL
     for (int w = 0; w < weights; ++w) {
-      b_[w].start(params.arrays[first_weight + w], params.sizes, tile, last, Part::weight_offset(w));
+      b_[w].start(params.arrays[first_weight + w], params.sizes, job, last, Part::weight_offset(w));
     }
     ptx::cp_async_commit_group();
   }
@@ -197,17 +226,19 @@ class Filler {
 };
 
 template <class Config, class Epilogue>
-TW_INLINE void gemm(const ParamsOf<Epilogue>& params, u64 first_tile) {
+TW_INLINE void gemm(const ParamsOf<Epilogue>& params, const tiled::Launch& launch) {
   using Part = Warp<Config, Epilogue>;
   constexpr u32 stage_bytes = Part::weight_offset(Epilogue::products);
   constexpr u32 last_stage = (Config::stages - 1) * stage_bytes;
   constexpr int steps = Config::tile_k * sizeof(typename Config::A) / 32;
   static_assert(steps % 2 == 0 && last_stage + stage_bytes <= Config::shared_bytes);
 
-  const auto tile = tiled::Tile<Config>::find(params.sizes, params.groups, first_tile + blockIdx.x);
-  if (Config::ragged == Ragged::m && tile.rows == 0) return;
-  const int laps = static_cast<int>(static_cast<u64>(params.sizes.k + Config::tile_k - 1) / Config::tile_k);
-  Filler<Config, Epilogue> filler{params, tile, laps};
+  tiled::await_predecessor();
+  tiled::Job<Config> job;
+  if (!job.template find<Epilogue>(params, launch, blockIdx.x, threadIdx.x)) return;
+  const int laps =
+      static_cast<int>(static_cast<u64>(job.k_end - job.k_begin + Config::tile_k - 1) / Config::tile_k);
+  Filler<Config, Epilogue> filler{params, job, laps};
 #pragma unroll 1
   for (int lap = 1; lap < Config::stages - 1; ++lap) {
     filler.fill_cut_runs(lap * stage_bytes, lap < laps);
@@ -245,9 +276,13 @@ TW_INLINE void gemm(const ParamsOf<Epilogue>& params, u64 first_tile) {
     warp.multiply(fragments[1]);
   }
 
+  tiled::admit_successor();
   // No copy is pending, but another warp may still be reading where this one's slab lies.
   __syncthreads();
-  warp.finish(params, tile);
+  // Finding the job again spares the main loop the registers for it.
+  if constexpr (Config::stream_k)
+    job.template find<Epilogue>(params, launch, ptx::opaque(blockIdx.x), threadIdx.x);
+  if (job.add_slices(warp.sums(), launch)) warp.finish(params, job.tile);
 }
 
 }  // namespace tilewright::kernels::sm80

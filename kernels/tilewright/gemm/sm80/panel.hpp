@@ -1,7 +1,7 @@
 // An operand's way from global memory, through a stage of shared memory, into fragments for `mma`.
 #pragma once
 
-#include <tilewright/gemm/tiled/tile.hpp>
+#include <tilewright/gemm/tiled/walk.hpp>
 #include <tilewright/ptx/mma.hpp>
 
 namespace tilewright::kernels::sm80 {
@@ -20,8 +20,9 @@ TW_INLINE u32 shared_address(u32 offset) {
 template <class Config, bool IsA>
 struct Panel : tiled::Lines<Config, IsA> {
   using Lines = tiled::Lines<Config, IsA>;
-  /// `ldmatrix` transposes 16-bit elements only. Others are gathered one by one, from padded lines.
-  static constexpr bool gathered = !Lines::along_k && Lines::element_bytes != 2;
+  /// `ldmatrix` transposes 16-bit elements only, and moves no f64. The rest is gathered from padded lines.
+  static constexpr bool gathered =
+      Lines::element_bytes == 8 || (!Lines::along_k && Lines::element_bytes != 2);
   static constexpr u32 pitch =
       (Lines::length * Lines::element_bytes) + (gathered ? Config::padding_bytes : 0);
   static constexpr u32 bytes = Lines::count * pitch;
@@ -48,7 +49,8 @@ template <class Config, bool IsA, int Extent>
 class Reader {
   using Layout = Panel<Config, IsA>;
   static constexpr int per_word = 4 / Layout::element_bytes;
-  static constexpr int step_k = 8 * per_word;
+  static constexpr int step_k = 32 / Layout::element_bytes;
+  static constexpr bool doubles = Layout::element_bytes == 8;
 
   TW_INLINE static constexpr u32 mn_of(u32 quarter) { return 8 * (IsA ? quarter % 2 : quarter / 2); }
   TW_INLINE static constexpr u32 k_of(u32 quarter) { return step_k / 2 * (IsA ? quarter / 2 : quarter % 2); }
@@ -58,7 +60,10 @@ class Reader {
 
   TW_INLINE Reader(u32 origin, u32 lane) {
     const u32 mn = origin + mn_of(lane / 8);
-    if constexpr (Layout::gathered) {
+    if constexpr (doubles) {
+      first_ = Layout::along_k ? Layout::offset(origin + (lane / 4), lane % 4)
+                               : Layout::offset(lane % 4, origin + (lane / 4));
+    } else if constexpr (Layout::gathered) {
       first_ = Layout::offset(lane % 4 * per_word, origin + (lane / 4));
     } else if constexpr (Layout::along_k) {
       first_ = shared_address(Layout::offset(mn + (lane % 8), k_of(lane / 8)));
@@ -72,7 +77,16 @@ class Reader {
     for (int block = 0; block < blocks; ++block) {
       const u32 from = panel + (Layout::along_k ? Layout::moved(first_, 16 * block, step * step_k)
                                                 : Layout::moved(first_, step * step_k, 16 * block));
-      if constexpr (Layout::gathered) {
+      if constexpr (doubles) {
+        // Each half along M or N is one value, in two words.
+        TW_UNROLL
+        for (int half = 0; half < 2; ++half) {
+          const u32 offset = Layout::along_k ? Layout::offset(8 * half, 0) : Layout::offset(0, 8 * half);
+          const u64 bits = *reinterpret_cast<const u64*>(&shared[from + offset]);
+          words[block][2 * half] = static_cast<u32>(bits);
+          words[block][(2 * half) + 1] = static_cast<u32>(bits >> 32);
+        }
+      } else if constexpr (Layout::gathered) {
         TW_UNROLL
         for (int quarter = 0; quarter < 4; ++quarter) {
           words[block][quarter] = gather(&shared[from + Layout::offset(k_of(quarter), mn_of(quarter))]);

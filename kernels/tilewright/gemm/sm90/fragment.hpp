@@ -3,7 +3,7 @@
 #pragma once
 
 #include <tilewright/gemm/epilogue/fold.hpp>
-#include <tilewright/gemm/sm90/pipeline.hpp>
+#include <tilewright/gemm/sm90/mainloop.hpp>
 #include <tilewright/ptx/memory.hpp>
 
 namespace tilewright::kernels::sm90 {
@@ -23,10 +23,12 @@ struct Matrix {
   const Array& array;
   const Sizes& sizes;
 
-  TW_INLINE i32 rows(const Tile& tile) const {
-    return Config::ragged == Ragged::m ? tile.group_end : static_cast<i32>(transposed ? sizes.n : sizes.m);
+  TW_INLINE i32 rows(const Corner& tile) const {
+    return Config::ragged == Ragged::m ? tile.m_end : static_cast<i32>(transposed ? sizes.n : sizes.m);
   }
-  TW_INLINE i32 columns() const { return static_cast<i32>(transposed ? sizes.m : sizes.n); }
+  TW_INLINE i32 columns(const Corner& tile) const {
+    return Config::shape.elastic ? tile.m_end : static_cast<i32>(transposed ? sizes.m : sizes.n);
+  }
   TW_INLINE i64 row_step() const {
     return along_rows ? (transposed ? array.column_stride : array.row_stride) : 0;
   }
@@ -46,8 +48,9 @@ class Fragment {
   using Element = typename Access::Type;
   static constexpr int bytes = sizeof(Element);
   /// Neighbours share a register where one access can move both. A staged output is moved later.
-  static constexpr bool paired = Source::contiguous && Source::along_columns && bytes <= 4 &&
-                                 ((Config::even_n && Access::alignment >= 2 * bytes) || Access::staged);
+  static constexpr bool paired =
+      Access::staged || (Source::contiguous && Source::along_columns && bytes <= 4 && Config::even_n &&
+                         Access::alignment >= 2 * bytes);
   static constexpr int word_bytes = paired ? 2 * bytes : bytes;
   static constexpr int halves = Source::along_rows ? 2 : 1;
   static constexpr int groups = Source::along_columns ? Config::shape.slab_columns / 8 : 1;
@@ -58,13 +61,13 @@ class Fragment {
   static constexpr int registers = groups * halves * sides * sizeof(Word) / 4;
 
   /// `first` is the thread's first element.
-  TW_INLINE void load(const Source& source, const Tile& first) {
+  TW_INLINE void load(const Source& source, const Corner& first) {
     for_each_word(source, first, [](Word& word, bool inside, Element* place) {
       word = ptx::ld_global_if<word_bytes>(inside, place);
     });
   }
 
-  TW_INLINE void store(const Source& source, const Tile& first) {
+  TW_INLINE void store(const Source& source, const Corner& first) {
     for_each_word(source, first, [](Word& word, bool inside, Element* place) {
       ptx::st_global_if<word_bytes>(inside, place, word);
     });
@@ -112,13 +115,13 @@ class Fragment {
   }
 
   template <class Visit>
-  TW_INLINE void for_each_word(const Source& source, const Tile& first, Visit visit) {
+  TW_INLINE void for_each_word(const Source& source, const Corner& first, Visit visit) {
     TW_UNROLL
     for (int half = 0; half < halves; ++half) {
       const i32 row = first.row + (8 * half);
       const i32 room = Source::along_rows && row >= source.rows(first)
                            ? 0
-                           : (Source::along_columns ? source.columns() - first.column : 1);
+                           : (Source::along_columns ? source.columns(first) - first.column : 1);
       Element* const line = source.at(first.batch, row, first.column);
       TW_UNROLL
       for (int word = 0; word < groups * sides; ++word) {
@@ -143,8 +146,8 @@ class FoldedFragment {
   static constexpr int registers = count * sizeof(Real) / 4;
 
   /// Past the edges the accumulators hold anything, so the fragment must know where they are.
-  TW_INLINE void start(const Source& source, const Tile& first) {
-    room_ = of_rows ? source.columns() - first.column : source.rows(first) - first.row;
+  TW_INLINE void start(const Source& source, const Corner& first) {
+    room_ = of_rows ? source.columns(first) - first.column : source.rows(first) - first.row;
     TW_UNROLL
     for (Real& value : values_) value = fold_identity<Access::fold, Real>();
   }
@@ -158,7 +161,7 @@ class FoldedFragment {
     }
   }
 
-  TW_INLINE void store(const Source& source, const Tile& first) {
+  TW_INLINE void store(const Source& source, const Corner& first) {
     // The four lanes of a row are neighbours, and the eight of a column four apart.
     constexpr int sharers = of_rows ? 3 : 28;
     const bool leads = (ptx::laneid() & sharers) == 0 && room_ > 0;
@@ -174,7 +177,7 @@ class FoldedFragment {
       }
       const i32 row = first.row + (8 * i);
       const i32 column = first.column + (8 * (i / 2)) + (i % 2);
-      const bool exists = of_rows ? row < source.rows(first) : column < source.columns();
+      const bool exists = of_rows ? row < source.rows(first) : column < source.columns(first);
       ptx::st_global_if<sizeof(Real)>(leads && exists,
                                       source.at(first.batch, row, column) + (span * span_step),
                                       bit_cast<ptx::Register<sizeof(Real)>>(value));
@@ -202,11 +205,12 @@ struct FragmentOf : Fragment<Config, Access> {};
 template <class Config, class Access>
 struct FragmentOf<Config, Access, true> : FoldedFragment<Config, Access> {};
 
-/// A 16-bit output with contiguous rows passes through shared memory, and leaves in whole lines.
+/// A 16-bit output passes through shared memory, and leaves in whole lines.
 template <class Config, class Access, bool IsOutput>
 struct Routed : Access {
-  static constexpr bool staged =
-      IsOutput && Config::shape.stages_output && Access::unit_stride && sizeof(typename Access::Type) == 2;
+  static constexpr bool staged = IsOutput && Config::shape.stages_output &&
+                                 sizeof(typename Access::Type) == 2 &&
+                                 Access::unit_stride != (Config::shape.column_major != 0);
 };
 
 /// A fragment for each of the first `Count` arrays of a list.

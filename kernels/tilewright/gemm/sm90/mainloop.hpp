@@ -1,13 +1,22 @@
 // A consumer warpgroup's part of a tile: its accumulators, and the multiplies that fill them.
 #pragma once
 
-#include <tilewright/gemm/params.hpp>
-#include <tilewright/gemm/sm90/pipeline.hpp>
-#include <tilewright/lanes.hpp>
-#include <tilewright/ptx/memory.hpp>
+#include <tilewright/gemm/operand/ring.hpp>
+#include <tilewright/gemm/schedule/slice_sums.hpp>
+#include <tilewright/gemm/sm90/shape.hpp>
 #include <tilewright/ptx/wgmma.hpp>
 
 namespace tilewright::kernels::sm90 {
+
+using operand::box_bytes;
+using operand::Corner;
+
+template <class Config>
+using Ring = operand::Ring<Config::shape.multicast>;
+
+/// The first of the named barriers for taking turns, and of those that each join one warpgroup.
+inline constexpr u32 turn_barrier = 1;
+inline constexpr u32 warpgroup_barrier = 3;
 
 template <class Config>
 class Mainloop {
@@ -24,19 +33,20 @@ class Mainloop {
     return sums_[mma][(4 * group) + (2 * half) + side];
   }
 
-  TW_INLINE Mainloop() {
+  /// Only the tile's first `columns` columns are wanted.
+  TW_INLINE explicit Mainloop(i32 columns) : columns_(columns) {
     if constexpr (shape.promotes) for_each([](Accumulator& sum) { sum = 0; });
   }
 
   /// Adds the stages from `begin` to `end`, at least one, for the rows of the tile from `first_row`.
-  /// `meanwhile(block)` runs while the tensor cores are busy with each.
+  /// `meanwhile(stage)` runs while the tensor cores are busy with each.
   template <class Meanwhile>
   TW_INLINE void add_stages(Ring<Config>& ring, u32 first_row, u32 begin, u32 end, Meanwhile meanwhile) {
-    u32 block = begin;
+    u32 stage = begin;
     _Pragma("unroll 1") do {
-      add_stage(ring, first_row, block == 0, [&] { meanwhile(block); });
+      add_stage(ring, first_row, stage == 0, [&] { meanwhile(stage); });
     }
-    while (++block < end);
+    while (++stage < end);
   }
 
   /// Waits for the last stage.
@@ -51,13 +61,14 @@ class Mainloop {
   /// Adds up the cluster's slices of K, in the order of their ranks. Each warp's rows are summed by one
   /// block, and the result says whether it is this one. The block must pass `ptx::cluster_wait` again before
   /// it exits.
-  TW_INLINE bool sum_across_cluster(u32 shared, u32 thread, u32 rank) {
-    constexpr int threads = shape.consumers * group_threads;
+  TW_INLINE bool add_across_cluster(u32 shared, u32 thread, u32 rank) {
+    constexpr int threads = shape.consumers * warpgroup_threads;
     const auto place = [&](int mma, int first) {
       return shared + ((((mma * width) + first) * threads) + (thread * 4)) * 4;
     };
 
-    ptx::bar_sync(1, threads);  // The partial sums overwrite stages, which other warps may still be reading.
+    // The partial sums overwrite stages, which other warps may still be reading.
+    ptx::bar_sync(turn_barrier, threads);
     for_each_four([&](int mma, int first) {
       u32 words[4];
       TW_UNROLL
@@ -84,22 +95,21 @@ class Mainloop {
     return owns;
   }
 
- private:
-  /// Each instruction takes 32 bytes of K.
-  static constexpr int steps = line_bytes / 32;
-
-  TW_INLINE static u64 descriptor(u32 stage, u32 offset, Major major, int step) {
-    const u32 along_k = major == Major::k ? 32 : box_bytes / steps;
-    return ptx::wgmma_descriptor(((stage & 0x3FFFF) >> 4) + ((offset + (step * along_k)) >> 4), box_bytes);
+  /// Returns whether this warpgroup now has the sums of all of K.
+  TW_INLINE bool add_slices(const schedule::Split& split, const schedule::Piece& piece,
+                            const schedule::Team& team, u8* scratch) {
+    return schedule::add_slices<warpgroup_threads>(sums_, (columns_ + 7) / 8 * 4, split, piece, team,
+                                                   scratch);
   }
 
-  TW_INLINE static void start(Accumulator (&sums)[width], u32 stage, u32 first_row, int mma, int step,
-                              bool accumulate) {
+ private:
+  TW_INLINE void start(Accumulator (&sums)[width], u32 stage, u32 first_row, int mma, bool accumulate) const {
     const u32 row = first_row + (mma / shape.repeats * shape.tile_rows) + (mma % shape.repeats * mma_rows);
-    Config::multiply(
-        sums, descriptor(stage, row * line_bytes, shape.transposed ? Config::b_major : Config::a_major, step),
-        descriptor(stage, shape.row_bytes, shape.transposed ? Config::a_major : Config::b_major, step),
-        accumulate);
+    const auto descriptor = [&](u32 offset) {
+      return ptx::wgmma_descriptor(((stage & 0x3FFFF) >> 4) + (offset >> 4), box_bytes);
+    };
+    Config::multiply(sums, descriptor(row * line_bytes), descriptor(shape.stage.row_bytes), accumulate,
+                     columns_);
   }
 
   template <class Aside>
@@ -110,40 +120,32 @@ class Mainloop {
       ring.advance();
       add_promoting(ring, stage, first_row, aside);
     } else {
-      ptx::wgmma_fence();
       TW_UNROLL
-      for (int step = 0; step < steps; ++step) {
-        TW_UNROLL
-        for (int mma = 0; mma < shape.mma_count; ++mma)
-          start(sums_[mma], stage, first_row, mma, step, step > 0 || !first);
-      }
-      ptx::wgmma_commit_group();
+      for (int mma = 0; mma < shape.mma_count; ++mma) start(sums_[mma], stage, first_row, mma, !first);
       // This stage stays in flight, so the tensor cores never wait for the warp.
-      ptx::wgmma_wait_group<1>();
+      ptx::wgmma_wait_group<shape.mma_count>();
       if (!first) ring.release_previous();
       ring.advance();
       aside();
     }
   }
 
-  /// The tensor cores keep about 14 bits of an 8-bit product's sum, so they are given one stage at a time.
-  /// While this warpgroup adds, the other multiplies.
+  /// The tensor cores truncate their sums, to about 14 bits for 8-bit floats, so they are given one stage at
+  /// a time. While this warpgroup adds, another multiplies.
   template <class Aside>
   TW_INLINE void add_promoting(const Ring<Config>& ring, u32 stage, u32 first_row, Aside aside) {
     TW_UNROLL
     for (int mma = 0; mma < shape.mma_count; ++mma) {
-      Accumulator part[width];
-      ptx::wgmma_fence();
-      TW_UNROLL
-      for (int step = 0; step < steps; ++step) start(part, stage, first_row, mma, step, step > 0);
-      ptx::wgmma_commit_group();
+      // Always false. If ptxas knew that, it would give each width other registers, and serialise the
+      // instructions.
+      start(part_, stage, first_row, mma, shape.elastic && columns_ > shape.mma_columns);
       if (mma == 0) aside();
       ptx::wgmma_wait_group<0>();
       if (mma == shape.mma_count - 1) ring.release_previous();
       TW_UNROLL
-      for (int i = 0; i < width; ++i) ptx::pin(part[i]);
+      for (int i = 0; i < width; ++i) ptx::pin(part_[i]);
       TW_UNROLL
-      for (int i = 0; i < width; ++i) sums_[mma][i] += part[i];
+      for (int i = 0; i < width; ++i) sums_[mma][i] += part_[i];
       // DPC++ would sink the additions below the next multiplies, and hold both parts.
       if constexpr (ptx::from_sycl) {
         TW_UNROLL
@@ -170,6 +172,8 @@ class Mainloop {
   }
 
   Accumulator sums_[shape.mma_count][width];
+  Accumulator part_[shape.promotes ? width : 1];
+  i32 columns_;
 };
 
 }  // namespace tilewright::kernels::sm90

@@ -116,6 +116,10 @@ class HostLauncher final : public Launcher {
   Kernel kernel_;
 };
 
+std::size_t buffer_bytes(int compute_units) {
+  return static_cast<std::size_t>(CpuScheduler::most_buffer_bytes(compute_units) + cache_line_bytes);
+}
+
 class SyclLauncher final : public Launcher {
  public:
   SyclLauncher(const KernelRequest& request, const Config& config, Kernel kernel)
@@ -123,6 +127,10 @@ class SyclLauncher final : public Launcher {
         params_bytes_(params_bytes(request.traits)),
         compute_units_(request.target.compute_units()),
         kernel_(std::move(kernel)) {}
+
+  [[nodiscard]] std::size_t workspace_bytes(const CallParams& /*params*/) const override {
+    return buffer_bytes(compute_units_);
+  }
 
   void launch(const CallParams& params, std::byte* workspace, Stream stream) const override {
     int threads = std::min(scheduler_.useful_threads(params.sizes), compute_units_);
@@ -156,14 +164,13 @@ class CpuFamily final : public Family {
     return std::nullopt;
   }
 
+  [[nodiscard]] Standing standing(const Target& /*target*/) const override { return Standing::preferred; }
+
   /// Nothing here depends on a size, so one kernel serves them all. Narrower vectors are for processors that
   /// slow down on wide ones; words of one element are for bf16 whose subnormal numbers must not count as
   /// zero.
   [[nodiscard]] std::vector<Candidate> candidates(const KernelRequest& request) const override {
     const KernelTraits& traits = request.traits;
-    const double products = static_cast<double>(traits.batches * traits.weights()) *
-                            static_cast<double>(traits.m * traits.n) * static_cast<double>(traits.k + 1);
-    constexpr double multiplies_per_microsecond = 6000;
     constexpr int amx_gain = 8;
     std::vector<Candidate> all;
     const auto add = [&](int bytes, int vectors, int elements, bool amx) {
@@ -172,7 +179,7 @@ class CpuFamily final : public Family {
                                 {"panel_vectors", vectors},
                                 {"word_elements", elements},
                                 {"amx", static_cast<int>(amx)}},
-                     .microseconds = products / (multiplies_per_microsecond * each_step)});
+                     .microseconds = [each_step](Extent /*extent*/) { return 1.0 / each_step; }});
     };
     const std::vector<int> sizes = word_sizes(request);
     if (sizes.front() > 1 && request.target.has("amx")) add(64, 1, sizes.front(), true);
@@ -191,10 +198,8 @@ class CpuFamily final : public Family {
 
   /// The host's buffers are the launch's local memory.
   [[nodiscard]] std::size_t workspace_bytes(const KernelRequest& request, const Config& /*config*/,
-                                            std::int64_t /*m*/) const override {
-    if (request.language != Language::sycl) return 0;
-    return static_cast<std::size_t>(CpuScheduler::most_buffer_bytes(request.target.compute_units())) +
-           cache_line_bytes;
+                                            const LargestCall& /*call*/) const override {
+    return request.language == Language::sycl ? buffer_bytes(request.target.compute_units()) : 0;
   }
 
   [[nodiscard]] PartialSpan partial_span(const KernelRequest& /*request*/,

@@ -5,9 +5,7 @@
 #include "gemm/families/cutlass/probe.hpp"
 #include "gemm/families/cutlass/shapes.hpp"
 #include "gemm/families/tiled.hpp"
-#include "gemm/plan/planner.hpp"
 #include "support/log.hpp"
-#include "support/once.hpp"
 
 namespace tilewright::detail {
 namespace {
@@ -15,21 +13,21 @@ namespace {
 using cutlass::Loads;
 
 constexpr std::string_view xe_entry_point = R"(TW_XE_KERNEL({0}) void
-tilewright_gemm_cutlass(const ParamsOf<Epilogue> params, u64 first_tile,
+tilewright_gemm_cutlass(const ParamsOf<Epilogue> params, const tiled::Launch launch,
                         LocalMemory memory) {{
-  collective::gemm<Config, Epilogue>(params, first_tile, memory);
+  collective::gemm<Config, Epilogue>(params, launch, memory);
 }}
 
 TW_XE_KERNEL({0}) void
 tilewright_cutlass_probe(const ParamsOf<collective::BareSums> params, LocalMemory memory) {{
-  collective::gemm<Config, collective::BareSums>(params, 0, memory);
+  collective::gemm<Config, collective::BareSums>(params, {{}}, memory);
 }}
 )";
 
 constexpr std::string_view sm90_entry_point =
     R"(extern "C" __global__ void __launch_bounds__(Config::threads, 1)
-tilewright_gemm_cutlass(const __grid_constant__ ParamsOf<Epilogue> params, u64 first_tile) {
-  collective::gemm<Config, Epilogue>(params, first_tile);
+tilewright_gemm_cutlass(const __grid_constant__ ParamsOf<Epilogue> params, const tiled::Launch launch) {
+  collective::gemm<Config, Epilogue>(params, launch);
 }
 )";
 
@@ -48,36 +46,25 @@ std::optional<std::string> missing_headers(const KernelRequest& request) {
   return std::nullopt;
 }
 
-/// The kernel that would have been chosen without this family.
-std::unique_ptr<Launcher> other_launcher(const KernelRequest& request, Device device) {
-  const KernelPlan choice =
-      choose(request, {.family = loads_of(request.target) == Loads::blocks ? "simt" : "sm80"});
-  log_info("{} stands in for cutlass: {}", choice.family->name(), describe(request.traits));
-  return choice.family->launcher(request, choice.config, choice.compile(), device);
-}
-
-/// Whether a call can be read depends on its addresses and its M, which plans leave open. One that cannot
-/// goes to another family, whose kernel is compiled when first needed.
+/// Whether a call can be read depends on its addresses and its M, which plans leave open.
 class CheckedLauncher final : public Launcher {
  public:
-  CheckedLauncher(std::unique_ptr<Launcher> usual, KernelRequest request, Device device)
-      : usual_(std::move(usual)),
-        request_(std::move(request)),
-        loads_(loads_of(request_.target)),
-        device_(device) {}
+  /// `usual` is null on a device that failed the probe.
+  CheckedLauncher(std::unique_ptr<Launcher> usual, const KernelRequest& request)
+      : usual_(std::move(usual)), traits_(request.traits), loads_(loads_of(request.target)) {}
+
+  [[nodiscard]] bool takes(const CallParams& params) const override {
+    return usual_ != nullptr && cutlass::can_read(traits_, params, loads_);
+  }
 
   void launch(const CallParams& params, std::byte* workspace, Stream stream) const override {
-    const bool readable = cutlass::can_read(request_.traits, params, loads_);
-    const auto& chosen = readable ? usual_ : other_.get([&] { return other_launcher(request_, device_); });
-    chosen->launch(params, workspace, stream);
+    usual_->launch(params, workspace, stream);
   }
 
  private:
   std::unique_ptr<Launcher> usual_;
-  KernelRequest request_;
+  KernelTraits traits_;
   Loads loads_;
-  Device device_;
-  mutable Once<std::unique_ptr<Launcher>> other_;
 };
 
 class Cutlass final : public Family {
@@ -95,12 +82,21 @@ class Cutlass final : public Family {
       return "it has no groups, convolutions or reductions";
     if (traits.batch_invariant) return "it leaves some values of M to another family";
     if (auto reason = cutlass::layout_refusal(traits, loads_of(target))) return reason;
-    const std::vector<Candidate> legal = ranked_candidates(request, *this, {});
-    if (legal.empty()) return "no tile fits the target's work-groups";
-    // A machine that was given a bundle of kernels needs no headers.
-    std::optional<std::string> missing = missing_headers(request);
-    if (missing && is_cached(request, legal.front().config)) return std::nullopt;
-    return missing;
+    if (candidates(request).empty()) return "no tile fits the target's work-groups";
+    return std::nullopt;
+  }
+
+  /// On Hopper our own kernels are as fast, and compile in a thirtieth of the time.
+  [[nodiscard]] Standing standing(const Target& target) const override {
+    return loads_of(target) == Loads::blocks ? Standing::preferred : Standing::if_asked;
+  }
+
+  [[nodiscard]] std::optional<std::string> missing_tools(const KernelRequest& request) const override {
+    return missing_headers(request);
+  }
+
+  [[nodiscard]] std::string_view stand_in(const Target& target) const override {
+    return loads_of(target) == Loads::blocks ? "simt" : "sm80";
   }
 
   [[nodiscard]] std::vector<Candidate> candidates(const KernelRequest& request) const override {
@@ -134,21 +130,14 @@ class Cutlass final : public Family {
         log_warning(
             "{} uses the slower simt family. sycl-tla needs a driver with IGC 2.27.10 or later, and {}",
             device.name(), *failure);
-        return other_launcher(request, device);
+        return std::make_unique<CheckedLauncher>(nullptr, request);
       }
     }
     return std::make_unique<CheckedLauncher>(
-        tiled_launcher(name(), request, config, program, device, constants.at("local_bytes")), request,
-        device);
-  }
-
- private:
-  [[nodiscard]] bool is_cached(const KernelRequest& request, const Config& config) const {
-    KernelSource kernel = source(request, config);
-    return is_on_disk({.source = std::move(kernel.text),
-                       .language = request.language,
-                       .target = request.target,
-                       .options = std::move(kernel.options)});
+        tiled_launcher({name(), cutlass::grid_of(request, config, loads), config.at("threads"),
+                        constants.at("local_bytes")},
+                       request.traits, program, device),
+        request);
   }
 };
 

@@ -62,7 +62,7 @@ int sums_per_thread(const KernelTraits& traits, const Config& config, Loads load
 }
 
 /// From the makers' peak rates; nothing here was measured.
-GroupCost group_cost(const KernelTraits& traits, const Config& config, Loads loads) {
+WorkGroupCost work_group_cost(const KernelTraits& traits, const Config& config, Loads loads) {
   constexpr double products_per_cycle = 2048;
   constexpr double bytes_per_cycle = 32;
   constexpr double shortest_lap = 150;
@@ -80,6 +80,10 @@ GroupCost group_cost(const KernelTraits& traits, const Config& config, Loads loa
 
 }  // namespace
 
+TileGrid grid_of(const KernelRequest& request, const Config& config, Loads loads) {
+  return {request, config, work_group_cost(request.traits, config, loads)};
+}
+
 std::vector<Candidate> legal_shapes(const KernelRequest& request, Loads loads) {
   std::vector<Candidate> legal;
   for (const Config& config : all_shapes(loads)) {
@@ -88,7 +92,9 @@ std::vector<Candidate> legal_shapes(const KernelRequest& request, Loads loads) {
         constants_of(request.traits, config, loads).at("local_bytes") > request.target.local_memory_bytes()) {
       continue;
     }
-    legal.push_back({config, tiled_microseconds(request, config, group_cost(request.traits, config, loads))});
+    // Each kernel takes half a minute to compile, so a class gets one: the best for its largest M.
+    const double time = grid_of(request, config, loads)({request.traits.m, request.traits.batches});
+    legal.push_back({config, [time](Extent /*extent*/) { return time; }});
   }
   return legal;
 }

@@ -3,9 +3,11 @@
 #include <vector>
 
 #include "gemm/families/cutlass/rules.hpp"
-#include "gemm/families/family.hpp"
+#include "gemm/families/tiled.hpp"
 
 namespace tilewright::detail::cutlass {
+
+[[nodiscard]] TileGrid grid_of(const KernelRequest& request, const Config& config, Loads loads);
 
 [[nodiscard]] std::vector<Candidate> legal_shapes(const KernelRequest& request, Loads loads);
 

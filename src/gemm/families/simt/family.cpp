@@ -64,7 +64,7 @@ int local_bytes(const KernelTraits& traits, const Shape& shape) {
       value_bytes = std::max(value_bytes, size_of(traits.epilogue.value_type(index)));
   }
   const int panels = 2 * shape.tile_k * (shape.tile_m + 4 + ((shape.tile_n + 4) * traits.weights()));
-  return 48 + (corners * 16) + (panels * size_of(traits.accumulator)) + (values * value_bytes);
+  return 112 + (corners * 16) + (panels * size_of(traits.accumulator)) + (values * value_bytes);
 }
 
 /// Whether 128 registers a thread are enough, so that two groups of 256 can be resident.
@@ -77,7 +77,7 @@ bool is_lean(const KernelRequest& request, int tile_k) {
          tile_k <= deepest && traits.a_rows != RowSource::im2col && !traits.reduces();
 }
 
-GroupCost group_cost(const KernelRequest& request, const Shape& shape) {
+WorkGroupCost work_group_cost(const KernelRequest& request, const Shape& shape) {
   const KernelTraits& traits = request.traits;
   const int weights = traits.weights();
   const int warps = shape.threads() / 32;
@@ -105,6 +105,12 @@ GroupCost group_cost(const KernelRequest& request, const Shape& shape) {
           .resident = static_cast<int>(resident)};
 }
 
+TileGrid grid_of(const KernelRequest& request, const Config& config) {
+  const Shape shape{config.at("tile_m"), config.at("tile_n"), config.at("tile_k"), config.at("thread_m"),
+                    config.at("thread_n")};
+  return {request, config, work_group_cost(request, shape)};
+}
+
 class Simt final : public Family {
  public:
   [[nodiscard]] std::string_view name() const override { return "simt"; }
@@ -124,15 +130,22 @@ class Simt final : public Family {
           local_bytes(request.traits, shape) > static_local_bytes(request.target)) {
         continue;
       }
-      legal.push_back(
-          {.config = shape.config(),
-           .microseconds = tiled_microseconds(request, shape.config(), group_cost(request, shape))});
+      add_tiled_candidates(request, shape.config(), work_group_cost(request, shape), legal);
     }
     return legal;
   }
 
   [[nodiscard]] KernelSource source(const KernelRequest& request, const Config& config) const override {
-    return tiled_source(name(), request, config, is_lean(request, config.at("tile_k")) ? 2 : 1);
+    constexpr std::int64_t longest_plain_sum = 4096;
+    Config constants = config;
+    constants["long_sums"] =
+        is_float(request.traits.accumulator) && request.traits.k > longest_plain_sum ? 1 : 0;
+    return tiled_source(name(), request, constants, is_lean(request, config.at("tile_k")) ? 2 : 1);
+  }
+
+  [[nodiscard]] std::size_t workspace_bytes(const KernelRequest& request, const Config& config,
+                                            const LargestCall& /*call*/) const override {
+    return grid_of(request, config).most_scratch_bytes();
   }
 
   [[nodiscard]] PartialSpan partial_span(const KernelRequest& /*request*/,
@@ -142,7 +155,8 @@ class Simt final : public Family {
 
   [[nodiscard]] std::unique_ptr<Launcher> launcher(const KernelRequest& request, const Config& config,
                                                    const Program& program, Device device) const override {
-    return tiled_launcher(name(), request, config, program, device, 0);
+    return tiled_launcher({name(), grid_of(request, config), config.at("threads"), 0}, request.traits,
+                          program, device);
   }
 };
 

@@ -2,12 +2,12 @@
 
 #include <vector>
 
-#include <tilewright/gemm/sm90/shape.hpp>
+#include <tilewright/gemm/operand/stage.hpp>
 
 namespace tilewright::detail::sm90 {
 namespace {
 
-using kernels::sm90::line_bytes;
+using kernels::operand::line_bytes;
 
 template <class Request, class Make>
 const TensorMap& recent_or_new(const Request& request, const Make& make) {

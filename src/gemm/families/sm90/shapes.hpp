@@ -12,14 +12,19 @@ using kernels::sm90::Shape;
 
 inline constexpr int most_groups = 1024;
 
-/// Every shape that computes the request within the target's registers and shared memory.
+/// Every shape that computes the request within the target's registers and shared memory, and suits some M of
+/// its band.
 [[nodiscard]] std::vector<Shape> legal_shapes(const KernelRequest& request);
+/// Whether there is any, in less time.
+[[nodiscard]] bool has_legal_shape(const KernelRequest& request);
 
 [[nodiscard]] Config config_of(const Shape& shape);
-[[nodiscard]] Shape shape_of(const KernelTraits& traits, const Config& config);
+/// The configuration and the facts, as `kernels::sm90::shape_of` reads them.
+[[nodiscard]] Config constants_of(const Shape& shape);
+[[nodiscard]] Shape shape_of(const KernelRequest& request, const Config& config);
 
-/// Whether the output leaves through shared memory, in a kernel that is not transposed.
-[[nodiscard]] bool can_stage(const ArrayAccess& output);
+/// Whether the output leaves through shared memory, in a kernel that stages any.
+[[nodiscard]] bool can_stage(const ArrayAccess& output, bool column_major);
 
 /// As far as shared memory decides it.
 [[nodiscard]] int blocks_per_multiprocessor(const Shape& shape, const Target& target);

@@ -1,4 +1,4 @@
-#include "warm/parallel.hpp"
+#include "support/parallel.hpp"
 
 #include <algorithm>
 #include <chrono>

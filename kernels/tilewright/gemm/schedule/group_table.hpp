@@ -2,31 +2,31 @@
 // how many units lie down the groups before it.
 #pragma once
 
-#include <tilewright/gemm/sm90/shape.hpp>
+#include <tilewright/gemm/params.hpp>
 #include <tilewright/ptx/launch.hpp>
 #include <tilewright/ptx/memory.hpp>
 
-namespace tilewright::kernels::sm90 {
+namespace tilewright::kernels::schedule {
 
-template <class Config>
+/// `Slots` is a power of two, and a unit has `UnitRows` rows.
+template <u32 Slots, u32 UnitRows>
 class GroupTable {
-  static constexpr Shape shape = Config::shape;
+  static constexpr u32 warp_threads = 32;
 
  public:
-  TW_INLINE explicit GroupTable(u32 shared) : first_(shared + shape.groups_offset) {}
+  TW_INLINE explicit GroupTable(u32 address) : first_(address) {}
 
   /// Called by one whole warp. Slots past the last group are empty groups.
   TW_INLINE void fill(const Groups& groups, const Sizes& sizes) const {
-    constexpr u32 unit_rows = shape.tile_rows * shape.cluster_rows;
     const u32 lane = ptx::thread_x() % warp_threads;
     u32 rows = 0;
     u32 units = 0;
     if (lane == 0) store(0, rows, units);
-    _Pragma("unroll 1") for (u32 group = lane; group < shape.group_slots; group += warp_threads) {
+    _Pragma("unroll 1") for (u32 group = lane; group < Slots; group += warp_threads) {
       const auto given = static_cast<u32>(group < sizes.batches ? groups.end(group, rows, sizes.m) : rows);
       const u32 end = scan(given, lane, [](u32 x, u32 y) { return x < y ? y : x; });
       const u32 previous = ptx::shfl_up(end, 1);
-      const u32 own = (end - (lane == 0 ? rows : previous) + unit_rows - 1) / unit_rows;
+      const u32 own = (end - (lane == 0 ? rows : previous) + UnitRows - 1) / UnitRows;
       const u32 so_far = units + scan(own, lane, [](u32 x, u32 y) { return x + y; });
       store(group + 1, end, so_far);
       rows = ptx::shfl_idx(end, warp_threads - 1);
@@ -41,7 +41,7 @@ class GroupTable {
   TW_INLINE u32 find(u32 row_unit) const {
     u32 group = 0;
     TW_UNROLL
-    for (u32 step = shape.group_slots / 2; step > 0; step /= 2)
+    for (u32 step = Slots / 2; step > 0; step /= 2)
       group += units_before(group + step) <= row_unit ? step : 0;
     return group;
   }
@@ -65,4 +65,4 @@ class GroupTable {
   u32 first_;
 };
 
-}  // namespace tilewright::kernels::sm90
+}  // namespace tilewright::kernels::schedule

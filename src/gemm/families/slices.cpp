@@ -1,7 +1,8 @@
-#include "gemm/run/slices.hpp"
+#include "gemm/families/slices.hpp"
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace tilewright::detail {
 namespace {

@@ -1,7 +1,7 @@
 // Brings the operands' tiles from global memory to work-group memory.
 #pragma once
 
-#include <tilewright/gemm/tiled/tile.hpp>
+#include <tilewright/gemm/tiled/walk.hpp>
 
 namespace tilewright::kernels::simt {
 
@@ -21,7 +21,7 @@ template <class Config>
 struct Operands {
   const Array* arrays;
   const Sizes& sizes;
-  const tiled::Tile<Config>& tile;
+  const tiled::Job<Config>& job;
   const Convolution& convolution;
   const Convolution::Corner* corners;  // Of the tile's rows.
 };
@@ -41,7 +41,7 @@ class Carrier {
 
  public:
   TW_INLINE void start(const Operands<Config>& operands, int index, u32 thread) {
-    walk_.start(operands.arrays[index], operands.sizes, operands.tile, thread);
+    walk_.start(operands.arrays[index], operands.sizes, operands.job, thread);
   }
 
   TW_INLINE void load(const Operands<Config>& /*operands*/, int /*index*/, int depth) {
@@ -82,9 +82,9 @@ class Gatherer {
   static_assert(Config::threads % Config::tile_k == 0 && Lines::extent % lines_per_pass == 0);
 
  public:
-  TW_INLINE void start(const Operands<Config>& /*operands*/, int /*index*/, u32 thread) {
+  TW_INLINE void start(const Operands<Config>& operands, int /*index*/, u32 thread) {
     line_ = thread / Config::tile_k;
-    k_ = thread % Config::tile_k;
+    k_ = static_cast<u32>(operands.job.k_begin) + (thread % Config::tile_k);
   }
 
   TW_INLINE void load(const Operands<Config>& operands, int index, int depth) {
@@ -97,12 +97,12 @@ class Gatherer {
     TW_UNROLL
     for (int pass = 0; pass < passes; ++pass) {
       const int line = line_ + (pass * lines_per_pass);
-      bool exists = within_k && line < (IsA ? operands.tile.rows : operands.tile.columns);
+      bool exists = within_k && line < (IsA ? operands.job.tile.rows : operands.job.tile.columns);
       i64 offset;
       if constexpr (IsA) {
         exists = convolution.find(operands.corners[line], tap, offset) && exists;
       } else {
-        offset = ((operands.tile.column + line) * array.column_stride) +
+        offset = ((operands.job.tile.column + line) * array.column_stride) +
                  convolution.weight_offset(index - first_weight, tap);
       }
       elements_[pass] = exists ? first[offset] : Element{};
