@@ -66,6 +66,7 @@ endif()
 if(TILEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
+  add_subdirectory(tests/simulator)
   add_subdirectory(examples)
 endif()
 
