@@ -1,4 +1,4 @@
-"""The `cpu` family: the edges of its blocks, its three methods, and every vector width."""
+"""The `cpu` family: the edges of its blocks, its methods, and every vector width."""
 
 import ctypes
 import itertools
@@ -100,6 +100,42 @@ def test_f32_in_every_layout(processor, orders):
 def test_words_of_several_elements(orders, amx, dtype, out_type, elements, aspect):
     skip_unless_host_has(aspect)
     check_shapes(orders, dtype, dtype, out_type, config={"amx": amx, "word_elements": elements})
+
+
+@pytest.mark.parametrize("orders", ["CC", "CF"])
+def test_bytes_multiplied_in_pairs(orders):
+    skip_unless_host_has("avx2")
+    for m, n, k in SHAPES:
+        if min(m, n, k) > 1:
+            a = fenced(integers((m, k), np.int8) * 42 - 2, orders[0])
+            b = fenced(integers((k, n), np.int8, seed=1) * 42 - 2, orders[1])
+            plan = tw.plan(a, b, target="x86-64-v3")
+            assert plan.config["word_elements"] == 2
+            assert np.array_equal(plan(a, b), exact(a, b)), (m, n, k)
+
+
+@pytest.mark.parametrize(
+    ("processor", "order", "dtype"),
+    [
+        ("cpu", "C", np.float32),
+        ("cpu", "F", np.float16),
+        pytest.param("sycl:cpu", "C", np.float32, marks=pytest.mark.sycl),
+    ],
+)
+def test_one_column(processor, order, dtype):
+    # Past a strip, a tile, a block of K and a run of K.
+    for m, k in (2, 64), (1027, 77), (4300, 130), (1100, 4200), (37, 33_001):
+        a, gate, up = fenced(integers((m, k), dtype), order), *integers((k, 2), dtype).T[..., None]
+        keywords = {
+            "epilogue": "t = acc0 - acc1; t, sum(t)",
+            "out_dtype": ("f32", "f32"),
+            "device": processor,
+        }
+        expected = exact(a, gate) - exact(a, up)
+        column, total = tw.gemm(a, (gate, up), **keywords)
+        assert np.array_equal(column, expected), (m, k)
+        assert total == expected.sum()
+        assert not tw.gemm(a, (gate, up), alpha=0, **keywords)[0].any()
 
 
 @pytest.mark.parametrize(

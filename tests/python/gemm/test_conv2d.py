@@ -1,3 +1,4 @@
+import random
 import subprocess
 import sys
 
@@ -50,6 +51,32 @@ def test_types_layouts_and_odd_channels(route, dtype, layouts, channels, epilogu
         2, 70, channels, dtype, layouts, epilogue, window={"padding": (1, 2)}, line_multiple=2
     )
     route.check(product)
+
+
+@pytest.mark.parametrize("x_order", [torch.contiguous_format, torch.channels_last], ids=["NCHW", "NHWC"])
+@pytest.mark.parametrize("w_order", [torch.contiguous_format, torch.channels_last], ids=["OIHW", "OHWI"])
+def test_random_geometries_on_the_processor(x_order, w_order):
+    """Strips that cross lines and images, windows that lie in the padding, and several blocks of channels."""
+    pick = random.Random(0).choice
+    for _ in range(60):
+        taps = pick([(3, 3), (3, 3), (2, 5), (7, 7)])
+        window = {
+            "stride": (pick([1, 2, 3]), pick([1, 1, 2, 5])),
+            "padding": (pick([0, 1, 4]), pick([0, 1, 9])),
+            "dilation": (pick([1, 1, 2]), pick([1, 1, 2])),
+        }
+        height, width = (
+            (each - 1) * step + pick([4, 7, 60]) for each, step in zip(taps, window["dilation"], strict=True)
+        )
+        channels = pick([2, 3, 17, 40, 200]) if height * width < 1000 else 3
+        x = small_integers(pick([1, 2, 5]), channels, height, width).to(memory_format=x_order)
+        w = small_integers(pick([2, 9, 16, 150]), channels, *taps).to(memory_format=w_order)
+        assert torch.equal(tw.conv2d(x, w, **window), conv2d(x, w, **window)), (x.shape, w.shape, window)
+
+
+def test_a_filter_with_several_runs_of_k():
+    x, w = small_integers(2, 4000, 4, 5), small_integers(9, 4000, 3, 3)
+    assert torch.equal(tw.conv2d(x, w, padding=1), conv2d(x, w, padding=1))
 
 
 def test_no_channels(device):

@@ -59,7 +59,8 @@ class Mainloop {
       const i64 depth = least(block_depth, run_end - k);
       const bool ends_run = k + depth == run_end;
       const bool ends_all = k + depth == work.k_end;
-      if (schedule_.method == Method::packed && !packs_late) {
+      if constexpr (Config::patches) loader_.patch(k, depth).write_offsets(word_offsets());
+      if (!Config::one_column && schedule_.method == Method::packed && !packs_late) {
         for (int weight = 0; weight < weights; ++weight) loader_.pack_weight(weight, tile, k, depth);
       }
       for (i64 row = 0; row < tile.rows; row += schedule_.strip_rows) {
@@ -67,12 +68,18 @@ class Mainloop {
                            tile.columns};
         const i64 place = total_depth > block_depth ? row * schedule_.sums_stride : 0;
         Word* const sums = buffers_ + schedule_.sums_offset + place;
-        if (can_prefetch && schedule_.looks_ahead) {
+        if (can_prefetch && !Config::one_column && schedule_.looks_ahead) {
           lookahead_.clear();
           if (ends_all) store.look_at(strip, lookahead_);
           look_ahead(work, strip, k, depth, sums);
         }
-        multiply(strip, k, depth, sums, k > run_begin, packs_late && row == 0);
+        if constexpr (Config::one_column) {
+          multiply_column(strip, k, depth, sums, k > run_begin);
+        } else if constexpr (Config::patches) {
+          multiply_patch(strip, k, depth, sums, k > run_begin);
+        } else {
+          multiply(strip, k, depth, sums, k > run_begin, packs_late && row == 0);
+        }
         if (ends_run && total_depth > run_depth)
           end_run(place, strip.rows, run_begin == work.k_begin, ends_all);
         if (ends_all) store.finish(strip, tile.row, sums);
@@ -106,8 +113,8 @@ class Mainloop {
         lookahead_.add(sums + (strip.rows * schedule_.sums_stride), 0, 1, next.rows * schedule_.sums_stride);
     }
 
-    // AMX leaves too little time to fetch the weights as well.
-    if constexpr (Config::amx) return;
+    // AMX leaves too little time to fetch the weights as well, and a block of filters is no rectangle.
+    if constexpr (Config::amx || Config::patches) return;
     const bool last_block = k + depth == work.k_end;
     next.column += last_block ? tile.columns : 0;
     next.columns = least(tile.columns, columns_ - next.column);
@@ -118,6 +125,31 @@ class Mainloop {
                       (strip.row - tile.row) / schedule_.strip_rows,
                       divide_up(tile.rows, schedule_.strip_rows), lookahead_);
     }
+  }
+
+  /// The transposed product, whose one row is the weight. The sums of neighbouring rows are neighbours.
+  TW_INLINE void multiply_column(const Region& region, i64 k, i64 depth, Word* sums, bool continues) {
+    const Rows<Config> column{buffers_ + schedule_.a_offset, 0};
+    for (int weight = 0; weight < weights; ++weight, sums += schedule_.sums_words()) {
+      const auto block = loader_.weight_block(weight, region, k, depth);
+      pack<Config>(Block<typename Config::B, Major::strided>{block.first, 0, block.k_stride(), 1, depth},
+                   column);
+      for (i64 row = 0; row < region.rows && depth == 0; ++row) sums[row] = 0;
+      multiply_streamed<Config>(Strip<Word>{column.first, 0, 1, depth, sums, 0, continues},
+                                loader_.read_a(region, k, depth));
+    }
+  }
+
+  TW_INLINE i32* word_offsets() const { return reinterpret_cast<i32*>(buffers_ + schedule_.a_offset); }
+
+  TW_INLINE void multiply_patch(const Region& region, i64 k, i64 depth, Word* sums, bool continues) {
+    Word* const words = buffers_ + schedule_.gathered_offset;
+    i32 starts[packed_rows];
+    loader_.patch(k, depth).fill(loader_.pixel(region.row), region.rows, words, starts);
+    Strip<Word> strip{words,     0,      region.rows,   depth, sums, schedule_.sums_stride,
+                      continues, starts, word_offsets()};
+    for (int weight = 0; weight < weights; ++weight, strip.sums += schedule_.sums_words())
+      multiply_packed(strip, loader_.panels(weight), region.columns, lookahead_);
   }
 
   TW_INLINE void multiply(const Region& region, i64 k, i64 depth, Word* sums, bool continues,

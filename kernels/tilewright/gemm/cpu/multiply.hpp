@@ -16,6 +16,9 @@ struct Strip {
   Word* sums;
   i64 sums_stride;
   bool continues;  // The sums hold those of earlier blocks.
+  // Only of a patch, whose rows and words are not evenly spaced.
+  const i32* row_starts = nullptr;
+  const i32* word_offsets = nullptr;
 
   /// Past the last row, it repeats: the sums have room for the extra results, and nothing reads them.
   TW_INLINE const Word* row(i64 index) const { return a + (least(index, rows - 1) * a_stride); }
@@ -62,12 +65,11 @@ TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, W
   V sum[Height][Width];
   TW_UNROLL
   for (int i = 0; i < Height; ++i) {
-    a[i] = strip.row(row + i);
+    a[i] = Config::patches ? strip.a + strip.row_starts[least(row + i, strip.rows - 1)] : strip.row(row + i);
     TW_UNROLL
     for (int j = 0; j < Width; ++j) sum[i][j] = V{};
   }
-  for (i64 word = 0; word < strip.words; ++word, panel += W::panel_columns) {
-    if (word % 8 == 0) lookahead.fetch_span();
+  const auto step = [&](i64 word) __attribute__((always_inline)) {
     V b[Width];
     TW_UNROLL
     for (int j = 0; j < Width; ++j) {
@@ -81,12 +83,29 @@ TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, W
         store(panel + (j * W::lanes), b[j]);
       }
     }
+    const i64 place = Config::patches ? strip.word_offsets[word] : word;
     TW_UNROLL
     for (int i = 0; i < Height; ++i) {
-      const V x = W::broadcast(a[i] + word);
+      const V x = W::broadcast(a[i] + place);
       TW_UNROLL
       for (int j = 0; j < Width; ++j) sum[i][j] = W::accumulate(sum[i][j], x, b[j]);
     }
+    panel += W::panel_columns;
+  };
+  i64 word = 0;
+  // A step of a narrow panel is so short that the loop's own instructions count, most on a core that is
+  // shared with another thread.
+  if constexpr (!is_sycl && Width == 2 && is_same<Weight, Packed>) {
+    constexpr int unrolled = 4;
+    for (; word + unrolled <= strip.words; word += unrolled) {
+      if (word % 8 == 0) lookahead.fetch_span();
+      TW_UNROLL
+      for (int i = 0; i < unrolled; ++i) step(word + i);
+    }
+  }
+  for (; word < strip.words; ++word) {
+    if (word % 8 == 0) lookahead.fetch_span();
+    step(word);
   }
   V parts[Height][Width];
   TW_UNROLL
@@ -204,7 +223,7 @@ TW_INLINE void multiply_streamed(const Strip<Word>& strip, const Block<Element, 
     // Only the first pass over these columns waits for memory, so each pass asks for one of the next.
     for (i64 row = 0; row < strip.rows; row += height) {
       const Element* upcoming = weight.at(column + 1 + (row / height % width * spacing), 0);
-      if (strip.rows - row > 1) {
+      if (!Config::one_column && strip.rows - row > 1) {
         multiply_lines<Config, height, width>(strip, row, weight, column, spacing, upcoming);
       } else {
         multiply_lines<Config, 1, width>(strip, row, weight, column, spacing, upcoming);

@@ -25,6 +25,7 @@ enum class Method : i32 {
   packed,    // The weights are copied into panels, which many rows then use.
   streamed,  // The weights are read where they lie: too few rows would share a copy.
   swapped,   // The rows are copied into panels, and the weights pass over them as strips.
+  vector,    // The one column is copied, and the rows stream past it. Its kernel has no other method.
 };
 
 /// A few rows fill panels this narrow, and with so few registers streaming waits for its loads. The rows of a
@@ -51,7 +52,7 @@ struct Schedule {
   i64 sums_stride;
   i64 sums_rows;  // For each weight: a tile's if K has several blocks, else a strip's.
   i64 a_offset;
-  i64 gathered_offset;  // Lines `a_stride` apart: a convolution's elements, or a swapped weight's words.
+  i64 gathered_offset;  // A patch; or lines `a_stride` apart, of an unfolded image or a swapped weight.
   i64 sums_offset;
   i64 totals_offset;  // Only if K has several runs: an f64 for each of the sums.
   i64 buffer_bytes;
@@ -62,5 +63,13 @@ struct Schedule {
 
 TW_INLINE constexpr i64 least(i64 x, i64 y) { return x < y ? x : y; }
 TW_INLINE constexpr i64 divide_up(i64 x, i64 y) { return (x + y - 1) / y; }
+
+/// The width of a patch, for windows `stride` apart in lines of `outputs` pixels. It is an odd number of
+/// cache lines, which keeps a patch's lines out of each other's sets.
+TW_INLINE constexpr i64 patch_columns(i64 stride, i64 window, i64 outputs) {
+  const i64 stretches = least(packed_rows, divide_up(packed_rows - 1, outputs) + 1);
+  const i64 columns = (packed_rows * stride) + (stretches * (window - least(stride, window)));
+  return (divide_up(columns, 16) | 1) * 16;
+}
 
 }  // namespace tilewright::kernels::cpu

@@ -23,14 +23,18 @@ struct Work {
 };
 
 /// Yields one of `shares` equal runs of tiles, each over all of K. A tile already fills a core's own cache,
-/// so they are taken row by row.
+/// so they are taken row by row. With `joins_images`, the rows of all matrices are counted through as one, so
+/// that small images share a packed block of the weights.
 template <class Config>
 class Scheduler {
  public:
   template <class Params>
   TW_INLINE Scheduler(const Params& params, const Schedule& schedule, i64 share, i64 shares)
-      : sizes_(params.sizes), groups_(params.groups), schedule_(schedule), rows_(params.sizes.m) {
-    i64 tiles = sizes_.batches * schedule.row_tiles * schedule.column_tiles;
+      : sizes_(params.sizes),
+        groups_(params.groups),
+        schedule_(schedule),
+        rows_(params.sizes.m * (Config::joins_images ? params.sizes.batches : 1)) {
+    i64 tiles = (Config::joins_images ? 1 : sizes_.batches) * schedule.row_tiles * schedule.column_tiles;
     if constexpr (Config::ragged == Ragged::m) {
       GroupWalk all;
       while (seek(all, all.end_tile)) continue;
@@ -51,7 +55,7 @@ class Scheduler {
       if (!seek(matrix_, tile)) return false;
     } else {
       const i64 each = schedule_.row_tiles * schedule_.column_tiles;
-      matrix_ = {.group = tile / each, .end = sizes_.m, .first_tile = tile - (tile % each)};
+      matrix_ = {.group = tile / each, .end = rows_, .first_tile = tile - (tile % each)};
     }
     const i64 within = tile - matrix_.first_tile;
     const i64 row = matrix_.begin + (within / schedule_.column_tiles * schedule_.tile_rows);

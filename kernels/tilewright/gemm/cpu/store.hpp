@@ -49,8 +49,55 @@ class Store {
   }
 
   /// `region` is a strip of the tile that starts at `tile_row`.
-  TW_INLINE void finish(const Region& region, i64 tile_row, const Word* sums) const {
+  TW_INLINE void finish(const Region& region, i64 tile_row, Word* sums) const {
+    if constexpr (Config::joins_images) {
+      const i64 each = matrices_.params.sizes.m;
+      for (i64 done = 0; done < region.rows;) {
+        const i64 row = (region.row + done) % each;
+        const Region part{row, region.column, least(region.rows - done, each - row), region.columns};
+        const Matrices<Epilogue> image{matrices_.params, (region.row + done) / each};
+        Store{image, schedule_}.finish_in_matrix(part, row, sums + (done * schedule_.sums_stride));
+        done += part.rows;
+      }
+    } else {
+      finish_in_matrix(region, tile_row, sums);
+    }
+  }
+
+ private:
+  using First = Item<0, Outputs>;
+  /// A first output that may be column-major, as an NCHW convolution's is, can wait in the place of its sums,
+  /// and leave in transposed squares.
+  static constexpr bool can_turn = !First::unit_stride && First::fold == Fold::none && !Config::one_column &&
+                                   sizeof(typename First::Type) <= sizeof(Word);
+
+  TW_INLINE void store_turned(const Region& region, const Word* results) const {
+    using Element = Raw<typename First::Type>;
+    using R = Vector<Element, W::lanes>;
+    const i64 stride = matrices_.params.arrays[first_output<Epilogue>].column_stride;
+    for (i64 column = 0; column < region.columns; column += W::lanes) {
+      for (i64 next = 0; next < region.rows; next += W::lanes) {
+        const i64 row = least(next, region.rows - W::lanes);
+        R square[W::lanes];
+        for (i64 i = 0; i < W::lanes; ++i)
+          square[i] = load<R>(results + ((row + i) * schedule_.sums_stride) + column);
+        auto* const to =
+            matrices_.template at<Element>(first_output<Epilogue>, region.row + row, region.column + column);
+        if (region.columns - column >= W::lanes) {
+          store_transposed(to, stride, square);
+        } else {
+          store_transposed(reinterpret_cast<Element*>(square), W::lanes, square);
+          for (i64 i = 0; i < region.columns - column; ++i) store(to + (i * stride), square[i]);
+        }
+      }
+    }
+  }
+
+  TW_INLINE void finish_in_matrix(const Region& region, i64 tile_row, Word* const first_sums) const {
     const i64 weight_stride = schedule_.sums_words();
+    const bool turns = can_turn && region.rows >= W::lanes &&
+                       matrices_.params.arrays[first_output<Epilogue>].row_stride == 1;
+    Word* sums = first_sums;
     for (i64 row = region.row; row < region.row + region.rows; ++row, sums += schedule_.sums_stride) {
       const i64 row_in_span = (row - tile_row) % span_rows;
       void* lines[Matrices<Epilogue>::count];
@@ -93,8 +140,9 @@ class Store {
           const i64 stride = Output::unit_stride ? 1 : matrices_.params.arrays[index].column_stride;
           auto* const line = static_cast<typename Output::Type*>(lines[index]);
           if constexpr (Output::fold == Fold::none) {
-            store_lanes(line + (column * stride), stride, count,
-                        narrow_lanes<typename Output::Type>(values.output(i)));
+            const auto result = narrow_lanes<typename Output::Type>(values.output(i));
+            if (i.value == 0 && turns) return store(sums + column, result);
+            store_lanes(line + (column * stride), stride, count, result);
           } else if constexpr (Output::varies == Varies::by_row) {
             fold_along_row<Output::fold>(values.output(i), column, count,
                                          running.template at<typename Output::Type>(i.value), line, stride);
@@ -104,9 +152,11 @@ class Store {
         });
       }
     }
+    if constexpr (can_turn) {
+      if (turns) store_turned(region, first_sums);
+    }
   }
 
- private:
   template <class Accesses, int First>
   TW_INLINE void look_at_arrays(const Region& region, Lookahead& lookahead) const {
     for_each_index<Accesses::size>([&](auto i) __attribute__((always_inline)) {

@@ -28,7 +28,7 @@ TW_OUTLINED void multiply_swapped(const Strip<Word> strip, const Panels<Config> 
                                   const Block<Element, Major::k> weight, const Rows<Config> widened,
                                   Lookahead& lookahead) {
   constexpr int run = 4 * panel_rows;
-  static_assert(run % Words<Config>::lanes == 0 && Words<Config>::elements == 1);
+  static_assert(run % Words<Config>::lanes == 0 && !Words<Config>::offsets_weights);
   alignas(Lookahead::line_bytes) Word transposed[run][swapped_rows];
   for (i64 first = 0; first < weight.lines; first += run) {
     const i64 columns = least(run, weight.lines - first);

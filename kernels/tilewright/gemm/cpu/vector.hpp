@@ -61,10 +61,12 @@ TW_INLINE void store_lanes(Stored* to, i64 stride, i64 count, R value) {
 }
 
 #ifdef __SYCL_DEVICE_ONLY__
+inline constexpr bool is_sycl = true;
 inline constexpr bool can_prefetch = false;  // The driver drops SPIR-V's instruction.
 TW_INLINE void prefetch(u64 /*address*/) {}
 TW_INLINE void prefetch_to_l1(u64 /*address*/) {}
 #else
+inline constexpr bool is_sycl = false;
 inline constexpr bool can_prefetch = true;
 /// Asks for a line to be brought into the L2 cache. Any address is allowed.
 TW_INLINE void prefetch(u64 address) { __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2); }

@@ -34,6 +34,8 @@ struct Words {
   /// Except by AMX, four bytes are multiplied at once only as signed by unsigned. So 128 is added to the
   /// weights, and what that adds to each row's sums is taken off afterwards.
   static constexpr bool offsets_weights = elements == 4;
+  /// Without that instruction, bytes are widened to 16 bits and multiplied in pairs.
+  static constexpr bool widens_pairs = elements == 2 && is_integer<Word>;
 
   static TW_INLINE V as_weight(V words) {
     if constexpr (offsets_weights) words ^= static_cast<i32>(0x80808080U);
@@ -44,9 +46,18 @@ struct Words {
     if constexpr (elements == 1) {
       return sum + (a * weight);
     } else {
-#if defined(__AVX512F__) && !defined(__SYCL_DEVICE_ONLY__)
-      if constexpr (elements == 2) asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(weight));
-      if constexpr (elements == 4) asm("vpdpbusd %1, %2, %0" : "+v"(sum) : "v"(a), "v"(weight));
+#if defined(__AVX2__) && !defined(__SYCL_DEVICE_ONLY__)
+      if constexpr (widens_pairs) {
+        V pairs;
+        asm("vpmaddwd %2, %1, %0" : "=v"(pairs) : "v"(a), "v"(weight));
+        sum += pairs;
+        // Keeps the compiler from putting off the additions, for which there are no registers.
+        asm("" : "+v"(sum));
+      } else if constexpr (elements == 2) {
+        asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(weight));
+      } else {
+        asm("vpdpbusd %1, %2, %0" : "+v"(sum) : "v"(a), "v"(weight));
+      }
 #else
       static_assert(elements == 1, "the target has no dot-product instruction");
 #endif
@@ -69,6 +80,8 @@ struct Words {
     const auto raw = load_lanes<lanes * elements>(first, stride, count);
     if constexpr (elements == 1) {
       return widen_lanes<Word, Element>(raw);
+    } else if constexpr (widens_pairs) {
+      return bit_cast<V>(lane_cast<short>(raw));
     } else {
       return bit_cast<V>(raw);
     }

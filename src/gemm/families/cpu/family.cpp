@@ -40,6 +40,7 @@ std::vector<int> word_sizes(const KernelRequest& request) {
     return {1};  // The CPU device's SPIR-V cannot name these instructions.
   if (both_are(DType::bf16) && request.target.has("avx512_bf16")) return {2, 1};
   if (both_are(DType::i8) && request.target.has("avx512_vnni")) return {4, 1};
+  if (both_are(DType::i8) && request.target.has("avx2")) return {2, 1};
   return {1};
 }
 
@@ -56,6 +57,26 @@ bool is_slow_to_widen(DType type, const KernelRequest& request) {
   return type == DType::e4m3 || ((type == DType::f16 || type == DType::e5m2) && !converts_f16);
 }
 
+/// A patch holds widened elements. Its buffers stay small if a block of 16 channels has few words, and if
+/// windows are not mostly gaps.
+bool uses_patches(const KernelTraits& traits, const Config& config) {
+  const Filter& filter = traits.filter;
+  return traits.a_rows == RowSource::im2col && config.at("word_elements") == 1 && filter.taps <= 256 &&
+         std::min(16 * filter.taps, traits.k) <= 1024 &&
+         std::max(filter.stride_across, filter.reach + 1) <= 4 * filter.taps_across;
+}
+
+/// Dot products end in a sum across lanes, which only a long K repays.
+bool has_one_column(const KernelTraits& traits, const Config& config) {
+  return traits.n == 1 && traits.k >= 64 && traits.a_rows == RowSource::dense &&
+         traits.a.major != Major::strided && !traits.batch_invariant && config.at("word_elements") == 1;
+}
+
+/// The spans of a reduction are counted within each matrix.
+bool joins_images(const KernelTraits& traits) {
+  return traits.a_rows == RowSource::im2col && !traits.reduces();
+}
+
 CpuScheduler scheduler_for(const KernelRequest& request, const Config& config) {
   const KernelTraits& traits = request.traits;
   const int word_bytes = size_of(traits.accumulator);
@@ -64,6 +85,8 @@ CpuScheduler scheduler_for(const KernelRequest& request, const Config& config) {
   const bool amx = config.at("amx") != 0;
   const int step_rows = amx ? kernels::cpu::amx_block : kernels::cpu::panel_rows;
   const int step_columns = amx ? kernels::cpu::amx_block : lanes * config.at("panel_vectors");
+  const Filter& filter = traits.filter;
+  const bool patches = uses_patches(traits, config);
   return CpuScheduler{
       {.word_bytes = word_bytes,
        .word_elements = word_elements,
@@ -71,7 +94,7 @@ CpuScheduler scheduler_for(const KernelRequest& request, const Config& config) {
        .panel_vectors = config.at("panel_vectors"),
        .amx = amx,
        .weights = traits.weights(),
-       .a_needs_widening = traits.a.dtype != traits.accumulator && word_elements == 1,
+       .a_needs_widening = size_of(traits.a.dtype) * word_elements < word_bytes,
        .b_is_slow_to_widen = is_slow_to_widen(traits.b.dtype, request),
        .can_prefetch = request.language == Language::cpp,
        .a_major = traits.a_rows == RowSource::im2col ? Major::k : traits.a.major,
@@ -83,7 +106,13 @@ CpuScheduler scheduler_for(const KernelRequest& request, const Config& config) {
        .batch_invariant = traits.batch_invariant,
        .tile_row_unit = traits.reduces(Varies::by_column) ? kernels::cpu::span_rows : step_rows,
        .tile_column_unit = traits.reduces(Varies::by_row) ? kernels::cpu::span_columns : step_columns,
-       .sums_are_exact = !is_float(traits.accumulator)}};
+       .sums_are_exact = !is_float(traits.accumulator),
+       .one_column = has_one_column(traits, config),
+       .joins_images = joins_images(traits),
+       .patch_taps = patches ? filter.taps : 0,
+       .patch_words = patches ? filter.taps / filter.taps_across *
+                                    kernels::cpu::patch_columns(filter.stride_across, filter.reach + 1, 1)
+                              : 0}};
 }
 
 class HostLauncher final : public Launcher {
@@ -190,7 +219,12 @@ class CpuFamily final : public Family {
   }
 
   [[nodiscard]] KernelSource source(const KernelRequest& request, const Config& config) const override {
-    std::string text = source_preamble("gemm/cpu/kernel.hpp", without_alignments(request.traits), config);
+    const KernelTraits& traits = request.traits;
+    Config constants = config;
+    constants["patches"] = static_cast<int>(uses_patches(traits, config));
+    constants["one_column"] = static_cast<int>(has_one_column(traits, config));
+    constants["joins_images"] = static_cast<int>(joins_images(traits));
+    std::string text = source_preamble("gemm/cpu/kernel.hpp", without_alignments(traits), constants);
     if (request.language == Language::sycl) return {.text = text.append(sycl_entry)};
     // The loops that matter are vectors already; vectorising the rest only lengthens the compile.
     return {.text = text.append(host_entry), .options = {"-fno-tree-vectorize"}};

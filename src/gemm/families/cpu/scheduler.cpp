@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "support/arithmetic.hpp"
 
@@ -38,6 +39,8 @@ constexpr int64_t amx_few_rows_along_n = 3;
 /// AMX multiplies this many rows in about the time that it takes to read the weights.
 constexpr int64_t amx_rows_worth_a_read = 512;
 static_assert(few_rows_along_k == amx_block, "AMX streams weights past one strip");
+/// Long runs of memory in either layout, and whole vectors of sums.
+constexpr int64_t vector_strip_rows = 1024;
 /// Whole panels, and whole passes of the streamed method.
 constexpr int64_t row_unit = 12;
 constexpr double cycles_worth_a_thread = 10'000;
@@ -55,8 +58,9 @@ int64_t part_of(int64_t total, int64_t parts, int64_t unit) { return round_up(ce
 /// The sizes of groups are known only to the kernel. Tiles are cut for twice the mean, so that few groups
 /// need two.
 Sizes CpuScheduler::as_batch(const Sizes& sizes) const {
-  if (facts_.ragged != Ragged::m) return sizes;
   Sizes typical = sizes;
+  if (facts_.joins_images) typical.m *= std::exchange(typical.batches, 1);
+  if (facts_.ragged != Ragged::m) return typical;
   typical.batches = std::min(sizes.batches, sizes.m);
   typical.m = std::min<int64_t>(sizes.m, ceil_div(2 * sizes.m, sizes.batches));
   return typical;
@@ -75,6 +79,7 @@ bool CpuScheduler::gains_by_swapping(const Sizes& sizes) const {
 }
 
 Method CpuScheduler::method(const Sizes& sizes) const {
+  if (facts_.one_column) return Method::vector;
   if (facts_.batch_invariant || facts_.a_rows == RowSource::im2col) return Method::packed;
   if (facts_.amx) {
     const int64_t few = facts_.b_major == Major::k ? few_rows_along_k : amx_few_rows_along_n;
@@ -102,7 +107,8 @@ int64_t CpuScheduler::run_words(Method method, const Sizes& sizes) const {
   // Streaming weights that lie along N adds to the sums every few words, AMX every 16, the rest every block.
   int64_t most = facts_.amx ? 16'384 : 32'768;
   if (method == Method::streamed && facts_.b_major == Major::mn) most = 4096;
-  return part_of(all, facts_.sums_are_exact ? 1 : ceil_div(all, most), facts_.lanes);
+  if (method == Method::vector && facts_.a_major == Major::mn) most = 4096;
+  return part_of(all, facts_.sums_are_exact ? 1 : ceil_div(all, most), k_unit());
 }
 
 int64_t CpuScheduler::block_words(const Schedule& schedule, const Sizes& sizes) const {
@@ -127,9 +133,9 @@ int64_t CpuScheduler::block_words(const Schedule& schedule, const Sizes& sizes) 
   // With several runs, nearly all of the rounding error arises within the blocks.
   if (words(sizes) > schedule.run_words && !facts_.amx) most = std::min<int64_t>(most, 512);
   // Streaming is fastest in long runs.
-  if (method == Method::streamed && sizes.m <= few_rows_along_k) most = 4 * page_bytes / facts_.word_bytes;
-  return part_of(schedule.run_words, ceil_div(schedule.run_words, round_down(most, facts_.lanes)),
-                 facts_.lanes);
+  if (method == Method::vector || (method == Method::streamed && sizes.m <= few_rows_along_k))
+    most = 4 * page_bytes / facts_.word_bytes;
+  return part_of(schedule.run_words, ceil_div(schedule.run_words, round_down(most, k_unit())), k_unit());
 }
 
 /// Swapped rows are packed across panels, whose buffer must hold whole ones. A reduction's span is such too.
@@ -144,7 +150,9 @@ CpuScheduler::Tile CpuScheduler::tile_for_caches(const Sizes& sizes, const Sched
   if (schedule.method == Method::packed) {
     // With AMX no part of the cache waits for the next block.
     const int64_t block_bytes = facts_.l2_bytes / 8 * (facts_.amx ? 5 : 4);
-    columns = block_bytes / (schedule.block_words * column_bytes);
+    columns =
+        block_bytes /
+        (std::min<int64_t>(schedule.block_words, round_up(words(sizes) + 1, facts_.lanes)) * column_bytes);
   } else if (facts_.b_major == Major::mn) {
     // These sums are read and written all the time.
     columns = facts_.l1_bytes / 2 / (sizes.m * column_bytes);
@@ -218,13 +226,24 @@ void CpuScheduler::set_tile(Schedule& schedule, const Sizes& sizes, Tile tile) c
   schedule.sums_rows = round_up(words(sizes) > schedule.block_words ? tile.rows : strip_rows,
                                 facts_.amx ? amx_side : row_unit);
 
-  const int64_t panel_words = schedule.method == Method::packed ? schedule.block_words * tile.columns : 0;
-  const int64_t a_words = schedule.packs_a ? round_up(strip_rows, facts_.lanes) * schedule.a_stride : 0;
-  schedule.a_offset = panel_words * facts_.weights;
+  int64_t a_words = schedule.packs_a ? round_up(strip_rows, facts_.lanes) * schedule.a_stride : 0;
+  int64_t gathered_words = schedule.method == Method::swapped ? panel_rows * schedule.a_stride : 0;
+  if (facts_.one_column) {
+    // Sums are read and written as whole vectors.
+    schedule.sums_stride = 1;
+    schedule.sums_rows = round_up(schedule.sums_rows + facts_.lanes, line_words);
+    a_words = schedule.a_stride;
+  } else if (facts_.patch_taps > 0) {
+    a_words = schedule.a_stride;  // The table of offsets.
+    gathered_words =
+        std::min<int64_t>(schedule.block_words, words(sizes)) / facts_.patch_taps * facts_.patch_words;
+  } else if (facts_.a_rows == RowSource::im2col) {
+    gathered_words = std::max<int64_t>(strip_rows, facts_.lanes) * schedule.a_stride;
+  }
+  schedule.a_offset =
+      schedule.method == Method::packed ? schedule.block_words * tile.columns * facts_.weights : 0;
   schedule.gathered_offset = schedule.a_offset + a_words;
-  int64_t gathered_lines = schedule.method == Method::swapped ? panel_rows : 0;
-  if (facts_.a_rows == RowSource::im2col) gathered_lines = std::max<int64_t>(strip_rows, facts_.lanes);
-  schedule.sums_offset = schedule.gathered_offset + (gathered_lines * schedule.a_stride);
+  schedule.sums_offset = schedule.gathered_offset + gathered_words;
   const int64_t sums = schedule.sums_words() * facts_.weights;
   schedule.totals_offset = schedule.sums_offset + sums;
   const int64_t totals_bytes = words(sizes) > schedule.run_words ? sums * int64_t{sizeof(double)} : 0;
@@ -258,12 +277,16 @@ CpuLaunch CpuScheduler::search(const Sizes& sizes, int64_t a_stride, int threads
       facts_.b_major == Major::k && sizes.m > few_rows_along_k && words(sizes) % facts_.lanes == 0;
   schedule.packs_a = facts_.amx || schedule.method == Method::swapped ||
                      !((packed || narrow) && reads_a_in_place() && whole_words);
-  schedule.strip_rows = packed && facts_.a_major != Major::mn ? panel_rows : packed_rows;
+  schedule.strip_rows =
+      packed && facts_.a_major != Major::mn && facts_.patch_taps == 0 ? panel_rows : packed_rows;
+  if (facts_.one_column) schedule.strip_rows = vector_strip_rows;
   if (facts_.amx) schedule.strip_rows = amx_block;
   if (schedule.method == Method::swapped) schedule.strip_rows = swapped_rows;
   const double matrix_words =
       static_cast<double>(sizes.m + words(sizes)) * static_cast<double>(sizes.n + words(sizes));
   schedule.looks_ahead = packed && matrix_words * facts_.word_bytes > static_cast<double>(facts_.l2_bytes);
+  // Short rows of `a` and of the output make two plain streams, which the processor fetches by itself.
+  if (reads_a_in_place() && sizes.n <= 64 && words(sizes) <= 256) schedule.looks_ahead = false;
   // AMX is through a narrow strip before much of the next could arrive.
   if (facts_.amx && sizes.n <= 2 * amx_block) schedule.looks_ahead = false;
 

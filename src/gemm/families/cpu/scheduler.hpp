@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <mutex>
@@ -34,6 +35,10 @@ struct CpuKernelFacts {
   int tile_row_unit;
   int tile_column_unit;
   bool sums_are_exact = false;
+  bool one_column = false;
+  bool joins_images = false;
+  std::int64_t patch_taps = 0;   ///< Of the filter, if the kernel reads patches.
+  std::int64_t patch_words = 0;  ///< For each channel of a patch, at most.
 };
 
 struct CpuLaunch {
@@ -65,6 +70,11 @@ class CpuScheduler {
 
   [[nodiscard]] bool reads_a_in_place() const {
     return facts_.a_major == kernels::Major::k && !facts_.a_needs_widening;
+  }
+  /// What runs and blocks of K are multiples of: whole vectors, and with patches all the taps of each
+  /// channel.
+  [[nodiscard]] std::int64_t k_unit() const {
+    return facts_.lanes * std::max<std::int64_t>(facts_.patch_taps, 1);
   }
   [[nodiscard]] kernels::Sizes as_batch(const kernels::Sizes& sizes) const;
   [[nodiscard]] std::int64_t words(const kernels::Sizes& sizes) const;
