@@ -230,6 +230,10 @@ def test_lines_read_in_place_may_be_odd_reversed_or_repeated(dtype, k):
         np.broadcast_to(fenced(integers((k,), dtype)), (40, k)),
     ):
         few = integers((3, k), dtype)
+        # As a column-major `a`, whose columns are close enough to be read in place.
+        narrow = lines[:, :50].T if lines.strides[0] == 0 else fenced(lines[:, :50])[::-1].T
+        wide = integers((40, 80), dtype)
+        assert np.array_equal(tw.gemm(narrow, wide, out_dtype=np.float32), exact(narrow, wide))
         for a, b in (lines, integers((k, 80), dtype)), (lines, few.T), (few, lines.T):
             assert np.array_equal(tw.gemm(a, b, out_dtype=np.float32), exact(a, b))
 

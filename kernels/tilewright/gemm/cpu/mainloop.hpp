@@ -146,8 +146,8 @@ class Mainloop {
     Word* const words = buffers_ + schedule_.gathered_offset;
     i32 starts[packed_rows];
     loader_.patch(k, depth).fill(loader_.pixel(region.row), region.rows, words, starts);
-    Strip<Word> strip{words,     0,      region.rows,   depth, sums, schedule_.sums_stride,
-                      continues, starts, word_offsets()};
+    Strip<Word> strip{words,     0, region.rows, depth,         sums, schedule_.sums_stride,
+                      continues, 1, starts,      word_offsets()};
     for (int weight = 0; weight < weights; ++weight, strip.sums += schedule_.sums_words())
       multiply_packed(strip, loader_.panels(weight), region.columns, lookahead_);
   }
@@ -190,6 +190,8 @@ class Mainloop {
       pack<Config>(a, rows);
       strip.a = rows.first;
       strip.a_stride = rows.stride;
+    } else {
+      strip.word_stride = a.k_stride();
     }
     for (int weight = 0; weight < weights; ++weight, strip.sums += schedule_.sums_words()) {
       if (packs_weights) {

@@ -15,7 +15,8 @@ struct Strip {
   i64 words;
   Word* sums;
   i64 sums_stride;
-  bool continues;  // The sums hold those of earlier blocks.
+  bool continues;       // The sums hold those of earlier blocks.
+  i64 word_stride = 1;  // Other than 1 only for a column-major `a` that is read in place.
   // Only of a patch, whose rows and words are not evenly spaced.
   const i32* row_starts = nullptr;
   const i32* word_offsets = nullptr;
@@ -69,6 +70,7 @@ TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, W
     TW_UNROLL
     for (int j = 0; j < Width; ++j) sum[i][j] = V{};
   }
+  const i64 word_stride = Config::a_major == Major::mn && W::elements == 1 ? strip.word_stride : 1;
   const auto step = [&](i64 word) __attribute__((always_inline)) {
     V b[Width];
     TW_UNROLL
@@ -83,7 +85,7 @@ TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, W
         store(panel + (j * W::lanes), b[j]);
       }
     }
-    const i64 place = Config::patches ? strip.word_offsets[word] : word;
+    const i64 place = Config::patches ? strip.word_offsets[word] : word * word_stride;
     TW_UNROLL
     for (int i = 0; i < Height; ++i) {
       const V x = W::broadcast(a[i] + place);
@@ -107,16 +109,15 @@ TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, W
     if (word % 8 == 0) lookahead.fetch_span();
     step(word);
   }
-  V parts[Height][Width];
+  Word* to = strip.sums + (row * strip.sums_stride) + column;
+  if (strip.continues) {
+    TW_UNROLL
+    for (int i = 0; i < Height * Width; ++i)
+      sum[i / Width][i % Width] += load<V>(to + (i / Width * strip.sums_stride) + (i % Width * W::lanes));
+  }
   TW_UNROLL
-  for (int i = 0; i < Height; ++i) {
-    TW_UNROLL
-    for (int j = 0; j < Width; ++j) parts[i][j] = sum[i][j];
-  }
-  for (int i = 0; i < Height; ++i) {
-    TW_UNROLL
-    for (int j = 0; j < Width; ++j) strip.add(row + i, column + (j * W::lanes), parts[i][j]);
-  }
+  for (int i = 0; i < Height * Width; ++i)
+    store(to + (i / Width * strip.sums_stride) + (i % Width * W::lanes), sum[i / Width][i % Width]);
 }
 
 template <class Config, class Word>

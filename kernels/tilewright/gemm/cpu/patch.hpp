@@ -8,12 +8,14 @@
 
 namespace tilewright::kernels::cpu {
 
+/// Also asks for what lies `ahead` elements further on.
 template <class Config, class Element, class Word>
-TW_INLINE void widen_run(Word* to, const Element* from, i64 stride, i64 count) {
+TW_INLINE void widen_run(Word* to, const Element* from, i64 stride, i64 count, i64 ahead) {
   using W = Words<Config>;
   if (stride == 1 && count >= W::lanes) {
     for (i64 i = 0; i < count; i += W::lanes) {
       const i64 place = least(i, count - W::lanes);
+      prefetch(reinterpret_cast<u64>(from + place) + (ahead * sizeof(Element)));
       store(to + place, W::along_line(from + place, 1, W::lanes));
     }
   } else {
@@ -98,7 +100,8 @@ class Patch {
       const i64 to_step = channels_last_ ? channels_ : y.taps * columns_;
       const i64 stride = channels_last_ ? 1 : x.input_stride;
       for (i64 run = 0; run < runs; ++run)
-        widen_run<Config>(first + (run * to_step), from + (run * from_step), stride, length);
+        widen_run<Config>(first + (run * to_step), from + (run * from_step), stride, length,
+                          y.stride * y.input_stride);
     }
   }
 

@@ -43,9 +43,15 @@ class Store {
   TW_INLINE Store(const Matrices<Epilogue>& matrices, const Schedule& schedule)
       : matrices_(matrices), schedule_(schedule) {}
 
-  TW_INLINE void look_at(const Region& strip, Lookahead& lookahead) const {
-    look_at_arrays<Inputs, first_input<Epilogue>>(strip, lookahead);
-    look_at_arrays<Outputs, first_output<Epilogue>>(strip, lookahead);
+  TW_INLINE void look_at(Region strip, Lookahead& lookahead) const {
+    if constexpr (Config::joins_images) {
+      const i64 each = matrices_.params.sizes.m;
+      const Matrices<Epilogue> image{matrices_.params, strip.row / each};
+      strip.row %= each;
+      Store{image, schedule_}.look_in_matrix(strip, lookahead);
+    } else {
+      look_in_matrix(strip, lookahead);
+    }
   }
 
   /// `region` is a strip of the tile that starts at `tile_row`.
@@ -65,14 +71,14 @@ class Store {
   }
 
  private:
-  using First = Item<0, Outputs>;
+  using FirstOutput = Item<0, Outputs>;
   /// A first output that may be column-major, as an NCHW convolution's is, can wait in the place of its sums,
   /// and leave in transposed squares.
-  static constexpr bool can_turn = !First::unit_stride && First::fold == Fold::none && !Config::one_column &&
-                                   sizeof(typename First::Type) <= sizeof(Word);
+  static constexpr bool can_turn = !FirstOutput::unit_stride && FirstOutput::fold == Fold::none &&
+                                   !Config::one_column && sizeof(typename FirstOutput::Type) <= sizeof(Word);
 
   TW_INLINE void store_turned(const Region& region, const Word* results) const {
-    using Element = Raw<typename First::Type>;
+    using Element = Raw<typename FirstOutput::Type>;
     using R = Vector<Element, W::lanes>;
     const i64 stride = matrices_.params.arrays[first_output<Epilogue>].column_stride;
     for (i64 column = 0; column < region.columns; column += W::lanes) {
@@ -157,14 +163,27 @@ class Store {
     }
   }
 
+  TW_INLINE void look_in_matrix(const Region& strip, Lookahead& lookahead) const {
+    look_at_arrays<Inputs, first_input<Epilogue>>(strip, lookahead);
+    look_at_arrays<Outputs, first_output<Epilogue>>(strip, lookahead);
+  }
+
   template <class Accesses, int First>
   TW_INLINE void look_at_arrays(const Region& region, Lookahead& lookahead) const {
     for_each_index<Accesses::size>([&](auto i) __attribute__((always_inline)) {
       using Access = Item<i.value, Accesses>;
-      if constexpr (Access::varies == Varies::by_element && Access::unit_stride) {
-        lookahead.add(
-            matrices_.template at<typename Access::Type>(First + i.value, region.row, region.column),
-            matrices_.params.arrays[First + i.value].row_stride, region.rows, region.columns);
+      if constexpr (Access::varies == Varies::by_element) {
+        const Array& array = matrices_.params.arrays[First + i.value];
+        const auto* const first =
+            matrices_.template at<typename Access::Type>(First + i.value, region.row, region.column);
+        if (!Access::unit_stride) {
+          if (Config::patches && array.row_stride == 1)
+            lookahead.add(first, array.column_stride, region.columns, region.rows);
+        } else if (array.row_stride == region.columns) {
+          lookahead.add(first, 0, 1, region.rows * region.columns);
+        } else {
+          lookahead.add(first, array.row_stride, region.rows, region.columns);
+        }
       }
     });
   }

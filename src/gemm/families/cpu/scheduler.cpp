@@ -252,12 +252,13 @@ void CpuScheduler::set_tile(Schedule& schedule, const Sizes& sizes, Tile tile) c
 
 CpuLaunch CpuScheduler::schedule(const Sizes& given, const kernels::Array& a, int threads) const {
   const Sizes sizes = as_batch(given);
+  const int64_t a_stride = facts_.a_major == Major::mn ? a.column_stride : a.row_stride;
   // Never waits: the lock's holder may not have come through a fork.
   const std::unique_lock lock{last_mutex_, std::try_to_lock};
-  if (!lock) return search(sizes, a.row_stride, threads);
-  const std::array<int64_t, 6> question{sizes.m, sizes.n, sizes.k, sizes.batches, a.row_stride, threads};
+  if (!lock) return search(sizes, a_stride, threads);
+  const std::array<int64_t, 6> question{sizes.m, sizes.n, sizes.k, sizes.batches, a_stride, threads};
   if (question != last_question_) {
-    last_answer_ = search(sizes, a.row_stride, threads);
+    last_answer_ = search(sizes, a_stride, threads);
     last_question_ = question;
   }
   return last_answer_;
@@ -277,6 +278,10 @@ CpuLaunch CpuScheduler::search(const Sizes& sizes, int64_t a_stride, int threads
       facts_.b_major == Major::k && sizes.m > few_rows_along_k && words(sizes) % facts_.lanes == 0;
   schedule.packs_a = facts_.amx || schedule.method == Method::swapped ||
                      !((packed || narrow) && reads_a_in_place() && whole_words);
+  // Columns of `a` that lie close together stay in the caches as they are, which spares transposing them.
+  if (packed && facts_.a_major == Major::mn && facts_.word_elements == 1 && !facts_.a_needs_widening &&
+      std::abs(a_stride) * facts_.word_bytes <= 512)
+    schedule.packs_a = false;
   schedule.strip_rows =
       packed && facts_.a_major != Major::mn && facts_.patch_taps == 0 ? panel_rows : packed_rows;
   if (facts_.one_column) schedule.strip_rows = vector_strip_rows;
@@ -286,7 +291,8 @@ CpuLaunch CpuScheduler::search(const Sizes& sizes, int64_t a_stride, int threads
       static_cast<double>(sizes.m + words(sizes)) * static_cast<double>(sizes.n + words(sizes));
   schedule.looks_ahead = packed && matrix_words * facts_.word_bytes > static_cast<double>(facts_.l2_bytes);
   // Short rows of `a` and of the output make two plain streams, which the processor fetches by itself.
-  if (reads_a_in_place() && sizes.n <= 64 && words(sizes) <= 256) schedule.looks_ahead = false;
+  if (reads_a_in_place() && facts_.patch_taps == 0 && sizes.n <= 64 && words(sizes) <= 256)
+    schedule.looks_ahead = false;
   // AMX is through a narrow strip before much of the next could arrive.
   if (facts_.amx && sizes.n <= 2 * amx_block) schedule.looks_ahead = false;
 
