@@ -195,9 +195,11 @@ class Mainloop {
     }
     for (int weight = 0; weight < weights; ++weight, strip.sums += schedule_.sums_words()) {
       if (packs_weights) {
+        // The copy then hides behind the arithmetic.
         if constexpr (can_pack_late)
-          multiply_packing(strip, loader_.panels(weight), loader_.weight_block(weight, region, k, depth),
-                           lookahead_);
+          multiply_panels<Config, Config::panel_vectors>(strip, 0, 0, region.columns, loader_.panels(weight),
+                                                         lookahead_,
+                                                         loader_.weight_block(weight, region, k, depth));
       } else if (packed) {
         if constexpr (Config::amx) {
           amx::multiply_packed(strip, loader_.panels(weight), region.columns, lookahead_);

@@ -56,21 +56,19 @@ struct Packed {};
 
 /// The micro-kernel: `Height` rows by `Width` vectors of a panel, summed in registers. Given a weight that
 /// lies along N, it fills the panel as it goes.
-template <class Config, int Height, int Width, class Word, class Weight = Packed>
-TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, Word* panel,
-                                Lookahead& lookahead, const Weight weight = {}) {
+template <class Config, int Height, int Width, class Word, class Weight>
+TW_INLINE void multiply_panel(const Strip<Word>& strip, const Word* const (&a)[Height], i64 row, i64 column,
+                              Word* panel, Lookahead& lookahead, const Weight& weight) {
   using W = Words<Config>;
   using V = typename W::V;
-  const Strip<Word> strip = given;
-  const Word* a[Height];
+  // A step of a narrow panel is so short that the loop's own instructions count, most on a core that is
+  // shared with another thread.
+  constexpr int unrolled = W::has_few_registers && Width == 2 && is_same<Weight, Packed> ? 4 : 1;
   V sum[Height][Width];
   TW_UNROLL
-  for (int i = 0; i < Height; ++i) {
-    a[i] = Config::patches ? strip.a + strip.row_starts[least(row + i, strip.rows - 1)] : strip.row(row + i);
-    TW_UNROLL
-    for (int j = 0; j < Width; ++j) sum[i][j] = V{};
-  }
-  const i64 word_stride = Config::a_major == Major::mn && W::elements == 1 ? strip.word_stride : 1;
+  for (int i = 0; i < Height * Width; ++i) sum[i / Width][i % Width] = V{};
+  constexpr bool strides = Config::a_major == Major::mn && W::elements == 1;
+  i64 strided_place = 0;
   const auto step = [&](i64 word) __attribute__((always_inline)) {
     V b[Width];
     TW_UNROLL
@@ -85,20 +83,18 @@ TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, W
         store(panel + (j * W::lanes), b[j]);
       }
     }
-    const i64 place = Config::patches ? strip.word_offsets[word] : word * word_stride;
+    const i64 place = Config::patches ? strip.word_offsets[word] : (strides ? strided_place : word);
     TW_UNROLL
     for (int i = 0; i < Height; ++i) {
       const V x = W::broadcast(a[i] + place);
       TW_UNROLL
-      for (int j = 0; j < Width; ++j) sum[i][j] = W::accumulate(sum[i][j], x, b[j]);
+      for (int j = 0; j < Width; ++j) W::accumulate_in_place(sum[i][j], x, b[j]);
     }
     panel += W::panel_columns;
+    if constexpr (strides) strided_place = opaque(strided_place + strip.word_stride);
   };
   i64 word = 0;
-  // A step of a narrow panel is so short that the loop's own instructions count, most on a core that is
-  // shared with another thread.
-  if constexpr (!is_sycl && Width == 2 && is_same<Weight, Packed>) {
-    constexpr int unrolled = 4;
+  if constexpr (unrolled > 1) {
     for (; word + unrolled <= strip.words; word += unrolled) {
       if (word % 8 == 0) lookahead.fetch_span();
       TW_UNROLL
@@ -120,31 +116,31 @@ TW_OUTLINED void multiply_panel(const Strip<Word>& given, i64 row, i64 column, W
     store(to + (i / Width * strip.sums_stride) + (i % Width * W::lanes), sum[i / Width][i % Width]);
 }
 
+/// The rows from `row` on, with each `Width` vectors that start before the column `end`.
+template <class Config, int Width, class Word, class Weight = Packed>
+TW_OUTLINED void multiply_panels(const Strip<Word>& given, i64 row, i64 begin, i64 end,
+                                 const Panels<Config> panels, Lookahead& lookahead,
+                                 const Weight weight = {}) {
+  const Strip<Word> strip = given;
+  const Word* a[panel_rows];
+  TW_UNROLL
+  for (int i = 0; i < panel_rows; ++i)
+    a[i] = Config::patches ? strip.a + strip.row_starts[least(row + i, strip.rows - 1)] : strip.row(row + i);
+  TW_ROLLED
+  for (i64 column = begin; column < end; column += Width * Words<Config>::lanes)
+    multiply_panel<Config, panel_rows, Width>(strip, a, row, column, panels.at(column, 0), lookahead, weight);
+}
+
 template <class Config, class Word>
 TW_INLINE void multiply_packed(const Strip<Word>& strip, const Panels<Config>& panels, i64 columns,
                                Lookahead& lookahead) {
   using W = Words<Config>;
+  // A panel whose last vector is begun counts as whole.
+  const i64 whole = (columns + W::lanes - 1) / W::panel_columns * W::panel_columns;
   for (i64 row = 0; row < strip.rows; row += panel_rows) {
-    for (i64 column = 0; column < columns;) {
-      Word* panel = panels.at(column, 0);
-      if (columns - column > W::panel_columns - W::lanes) {
-        multiply_panel<Config, panel_rows, Config::panel_vectors>(strip, row, column, panel, lookahead);
-        column += W::panel_columns;
-      } else {
-        multiply_panel<Config, panel_rows, 1>(strip, row, column, panel, lookahead);
-        column += W::lanes;
-      }
-    }
+    multiply_panels<Config, Config::panel_vectors>(strip, row, 0, whole, panels, lookahead);
+    if (whole < columns) multiply_panels<Config, 1>(strip, row, whole, columns, panels, lookahead);
   }
-}
-
-/// The first strip over whole panels, which it packs: the copy then hides behind the arithmetic.
-template <class Config, class Word, class Element>
-TW_INLINE void multiply_packing(const Strip<Word>& strip, const Panels<Config>& panels,
-                                const Block<Element, Major::mn>& weight, Lookahead& lookahead) {
-  for (i64 column = 0; column < weight.lines; column += Words<Config>::panel_columns)
-    multiply_panel<Config, panel_rows, Config::panel_vectors>(strip, 0, column, panels.at(column, 0),
-                                                              lookahead, weight);
 }
 
 /// Dot products of `Height` rows of whole vectors with `Width` columns, `spacing` apart, that lie along K.

@@ -61,12 +61,10 @@ TW_INLINE void store_lanes(Stored* to, i64 stride, i64 count, R value) {
 }
 
 #ifdef __SYCL_DEVICE_ONLY__
-inline constexpr bool is_sycl = true;
 inline constexpr bool can_prefetch = false;  // The driver drops SPIR-V's instruction.
 TW_INLINE void prefetch(u64 /*address*/) {}
 TW_INLINE void prefetch_to_l1(u64 /*address*/) {}
 #else
-inline constexpr bool is_sycl = false;
 inline constexpr bool can_prefetch = true;
 /// Asks for a line to be brought into the L2 cache. Any address is allowed.
 TW_INLINE void prefetch(u64 address) { __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2); }
@@ -74,6 +72,14 @@ TW_INLINE void prefetch_to_l1(u64 address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 3);
 }
 #endif
+
+/// The same number, from which the compiler cannot derive a pointer for each step of an unrolled loop.
+TW_INLINE i64 opaque(i64 value) {
+#ifndef __SYCL_DEVICE_ONLY__
+  asm("" : "+r"(value));
+#endif
+  return value;
+}
 
 /// Lane `i` of the result is lane `Pattern::source(i, lanes)` of `x` followed by `y`.
 template <class Pattern, class V, int... Sources>

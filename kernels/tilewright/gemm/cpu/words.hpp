@@ -52,7 +52,7 @@ struct Words {
         asm("vpmaddwd %2, %1, %0" : "=v"(pairs) : "v"(a), "v"(weight));
         sum += pairs;
         // Keeps the compiler from putting off the additions, for which there are no registers.
-        asm("" : "+v"(sum));
+        asm volatile("" : "+v"(sum));
       } else if constexpr (elements == 2) {
         asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(weight));
       } else {
@@ -63,6 +63,26 @@ struct Words {
 #endif
       return sum;
     }
+  }
+
+#if defined(__FMA__) && !defined(__SYCL_DEVICE_ONLY__)
+  static constexpr bool has_few_registers = Config::panel_vectors == 2;
+#else
+  static constexpr bool has_few_registers = false;
+#endif
+
+  /// With few registers the instruction is written out. Left to choose, GCC moves sums about and spills some.
+  static TW_INLINE void accumulate_in_place(V& sum, V a, V weight) {
+#if defined(__FMA__) && !defined(__SYCL_DEVICE_ONLY__)
+    if constexpr (has_few_registers && elements == 1 && !is_integer<Word>) {
+      if constexpr (is_same<Word, f32>)
+        asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum) : "x"(a), "x"(weight));
+      if constexpr (is_same<Word, f64>)
+        asm volatile("vfmadd231pd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(weight));
+      return;
+    }
+#endif
+    sum = accumulate(sum, a, weight);
   }
 
   /// The same word in every lane.
