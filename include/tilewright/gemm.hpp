@@ -104,7 +104,8 @@ struct GemmOptions {
   /// The default is where the arrays live.
   std::optional<Device> device{};
   Stream stream{};
-  /// Scratch memory on the device. If it is empty, scratch comes from `allocator`.
+  /// Scratch memory on the device. If it is empty, or if a CUDA kernel other than the plan's needs more,
+  /// scratch comes from `allocator`.
   std::span<std::byte> workspace{};
   /// Lets f32 operands be rounded to tf32 on matrix units.
   bool tf32 = false;

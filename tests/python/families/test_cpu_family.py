@@ -124,7 +124,7 @@ def test_bytes_multiplied_in_pairs(orders):
 )
 def test_one_column(processor, order, dtype):
     # Past a strip, a tile, a block of K and a run of K.
-    for m, k in (2, 64), (1027, 77), (4300, 130), (1100, 16_500), (37, 33_001):
+    for m, k in (2, 64), (1027, 77), (4300, 130), (1100, 8300), (37, 33_001):
         a, gate, up = fenced(integers((m, k), dtype), order), *integers((k, 2), dtype).T[..., None]
         keywords = {
             "epilogue": "t = acc0 - acc1; t, sum(t)",

@@ -134,7 +134,7 @@ int64_t CpuScheduler::block_words(const Schedule& schedule, const Sizes& sizes) 
   if (words(sizes) > schedule.run_words && !facts_.amx) most = std::min<int64_t>(most, 512);
   // Streaming is fastest in long runs.
   if (method == Method::streamed && sizes.m <= few_rows_along_k) most = 4 * page_bytes / facts_.word_bytes;
-  if (method == Method::vector) most = words(sizes) > schedule.run_words ? 4096 : 16'384;
+  if (method == Method::vector) most = words(sizes) > schedule.run_words ? 4096 : 8192;
   return part_of(schedule.run_words, ceil_div(schedule.run_words, round_down(most, k_unit())), k_unit());
 }
 
