@@ -102,7 +102,11 @@ Workspace::Workspace(const Job& job, std::string_view source_name) : job_(&job) 
     for (const EmbeddedFile& file : embedded_files()) {
       if (!job.includes.embedded().contains(std::string{file.name})) continue;
       fs::create_directories((folder_ / file.name).parent_path());
-      write_file(folder_ / file.name, file.text);
+      // GCC copies a header's path, unescaped, into the assembly beside each `asm` statement. A quote in the
+      // folder's name would then reach the assembler as code.
+      const std::string name =
+          job.request.language == Language::cpp ? fmt::format("#line 1 \"{}\"\n", file.name) : "";
+      write_file(folder_ / file.name, name + std::string{file.text});
     }
   } catch (const std::system_error& error) {
     std::error_code ignored;
