@@ -3,7 +3,7 @@
 
 #include <tuple>
 
-#include "gemm/plan/planner.hpp"
+#include "gemm/plan/shortlist.hpp"
 #include "harness.hpp"
 
 void tilewright::fuzz::try_input(std::string_view input) try {
@@ -12,6 +12,8 @@ void tilewright::fuzz::try_input(std::string_view input) try {
   // Many of a record's numbers are first used here.
   const BoundCall call{spec};
   const Target target = spec.options.target.value_or(Target{"sm_90a"});
-  std::ignore = choose(make_request(ResolvedCall{call, signature_of(call)}, target), spec.options).source();
+  std::ignore = shortlist_for(make_request(ResolvedCall{call, signature_of(call)}, target), spec.options)
+                    .plan()
+                    .source();
 } catch (const Error&) {
 }
